@@ -1,0 +1,176 @@
+//! The steps of a call: fetch what the host must read, run the rule, find the kernel, run it.
+//!
+//! They are inlined into each op's typed call, where the op is a constant and most of them vanish.
+
+use super::host_read::with_host_values;
+use super::kernel::KernelFn;
+use super::output::{Made, Slot};
+use super::{Arg, Destination, KernelCall, Op, OutputMeta, Outputs, ParamKind, PerOutput};
+use crate::error::in_op;
+use crate::{DType, Device, Result, bail, ensure};
+
+/// What runs an op: the op itself, or a [`Prepared`](super::Prepared) call that remembers its work.
+#[doc(hidden)]
+pub trait Caller: Sized {
+    fn op(&self) -> &'static Op;
+
+    /// Calls `body` with the outputs and the kernel for `args`.
+    fn with_plan<R>(
+        self,
+        args: &[Arg<'_>],
+        device: &Device,
+        body: impl FnOnce(&[OutputMeta], KernelFn) -> Result<R>,
+    ) -> Result<R>;
+}
+
+impl Caller for &'static Op {
+    #[inline(always)]
+    fn op(&self) -> &'static Op {
+        self
+    }
+
+    #[inline(always)]
+    fn with_plan<R>(
+        self,
+        args: &[Arg<'_>],
+        device: &Device,
+        body: impl FnOnce(&[OutputMeta], KernelFn) -> Result<R>,
+    ) -> Result<R> {
+        let mut outputs = PerOutput::new();
+        let kernel = self.plan(args, device, &mut outputs)?;
+        body(&outputs, kernel)
+    }
+}
+
+/// The typed allocating call.
+#[doc(hidden)]
+#[inline(always)]
+pub fn call<O: Outputs>(caller: impl Caller, args: &[Arg<'_>]) -> Result<O::Values> {
+    run(
+        caller,
+        args,
+        None,
+        #[inline(always)]
+        |slots| O::collect(&mut Made(slots.iter_mut())),
+    )
+}
+
+/// The typed `_into` call.
+#[doc(hidden)]
+#[inline(always)]
+pub fn call_into<O: Outputs>(caller: impl Caller, args: &[Arg<'_>], destinations: O::Destinations<'_>) -> Result<()> {
+    let mut erased = PerOutput::new();
+    O::erase(destinations, &mut erased);
+    run(caller, args, Some(&mut erased), |_| Ok(()))
+}
+
+/// Inference: `rule` is the op's shape rule, typed or not.
+#[doc(hidden)]
+pub fn infer<R>(op: &Op, args: &[Arg<'_>], rule: impl FnOnce(&[Arg<'_>]) -> Result<R>) -> Result<R> {
+    in_op(op.name, || with_host_values(op.params, args, rule))
+}
+
+#[inline(always)]
+pub(super) fn run<R>(
+    caller: impl Caller,
+    args: &[Arg<'_>],
+    destinations: Option<&mut [Destination<'_>]>,
+    finish: impl FnOnce(&mut [Slot]) -> Result<R>,
+) -> Result<R> {
+    let op = caller.op();
+    let result = with_host_values(
+        op.params,
+        args,
+        #[inline(always)]
+        |args| {
+            let device = op.device_of(args)?;
+            caller.with_plan(
+                args,
+                device,
+                #[inline(always)]
+                |outputs, kernel| {
+                    let mut slots = PerOutput::new();
+                    match destinations {
+                        None => outputs.iter().for_each(|_| slots.push(Slot::Empty)),
+                        Some(destinations) => {
+                            let (given, needed) = (destinations.len(), outputs.len());
+                            ensure!(given == needed, Argument, "expected {needed} destinations, got {given}");
+                            for (destination, meta) in destinations.iter_mut().zip(outputs) {
+                                // SAFETY: `slots` does not outlive this closure, nor do the destinations end in it.
+                                slots.push(unsafe { Slot::given(destination, meta, device)? });
+                            }
+                        }
+                    }
+                    kernel(&mut KernelCall {
+                        params: op.params,
+                        args,
+                        device,
+                        outputs: slots.iter_mut().zip(outputs),
+                    })?;
+                    ensure!(
+                        slots.iter().all(Slot::is_written),
+                        Kernel,
+                        "the kernel returned without writing an output"
+                    );
+                    finish(&mut slots)
+                },
+            )
+        },
+    );
+    result.map_err(|error| error.in_op(op.name))
+}
+
+impl Op {
+    /// Runs the rule, and finds the kernel.
+    #[inline(always)]
+    pub(super) fn plan(
+        &self,
+        args: &[Arg<'_>],
+        device: &Device,
+        outputs: &mut PerOutput<OutputMeta>,
+    ) -> Result<KernelFn> {
+        (self.rule)(args, outputs)?;
+        let of_output = || outputs.iter().find_map(|output| output.tensor().ok()).map(|meta| meta.dtype());
+        self.find_kernel(device, self.input_dtype(args).or_else(of_output))
+    }
+
+    /// The dtype of the input that chooses the kernel.
+    #[inline(always)]
+    fn input_dtype(&self, args: &[Arg<'_>]) -> Option<DType> {
+        self.params.iter().zip(args).skip(self.dispatch).find_map(|(param, arg)| match (param.kind, arg) {
+            (ParamKind::Tensor, Arg::Tensor(tensor))
+            | (ParamKind::TensorList, Arg::List([Arg::Tensor(tensor), ..])) => Some(tensor.dtype()),
+            _ => None,
+        })
+    }
+
+    /// The one device of the inputs, or the CPU if there are none.
+    #[inline(always)]
+    fn device_of<'a>(&self, args: &[Arg<'a>]) -> Result<&'a Device> {
+        let mut found: Option<(&str, &Device)> = None;
+        for (param, arg) in self.params.iter().zip(args) {
+            let items = if let Arg::List(items) = arg { items } else { std::slice::from_ref(arg) };
+            for item in items {
+                let device = match (param.kind, *item) {
+                    (ParamKind::Tensor | ParamKind::TensorList, Arg::Tensor(tensor)) => tensor.home(),
+                    (ParamKind::Device, Arg::Device(device)) => device,
+                    (_, Arg::Meta(_) | Arg::PartialCounts(_)) => {
+                        bail!(Argument, "`{}` has no data, which only inference can do without", param.name)
+                    }
+                    _ => continue,
+                };
+                let (first, there) = *found.get_or_insert((param.name, device));
+                ensure!(
+                    there == device,
+                    Device,
+                    "`{first}` is on {there} but `{}` is on {device}; use `to_device`",
+                    param.name
+                );
+            }
+        }
+        match found {
+            Some((_, device)) => Ok(device),
+            None => Device::cpu_ref(),
+        }
+    }
+}
