@@ -1,0 +1,95 @@
+//! What this machine has: vector instructions, cache and memory.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::LazyLock;
+
+use fearless_simd::Level;
+
+/// A set of vector instructions that this processor has. The best is used unless you choose another.
+#[derive(Clone, Copy)]
+pub struct VectorLevel(Level);
+
+thread_local! {
+    static CHOSEN: Cell<Option<Level>> = const { Cell::new(None) };
+}
+
+impl VectorLevel {
+    /// The level that calls from this thread use.
+    #[inline]
+    pub fn current() -> Self {
+        Self(CHOSEN.get().unwrap_or_else(Level::new))
+    }
+
+    /// Every level that can run here, best first.
+    pub fn available() -> Vec<Self> {
+        let best = Level::new();
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        let levels = [
+            best.as_avx512().map(Level::Avx512),
+            best.as_avx2().map(Level::Avx2),
+            best.as_sse4_2().map(Level::Sse4_2),
+            best.as_sse2().map(Level::Sse2).or(Some(best)),
+        ];
+        #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+        let levels = [Some(best)];
+        levels.into_iter().flatten().map(Self).collect()
+    }
+
+    /// Runs `body` with this level for the calls that it makes on this thread, to test or compare it.
+    pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Level>);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CHOSEN.set(self.0);
+            }
+        }
+
+        let _restore = Restore(CHOSEN.replace(Some(self.0)));
+        body()
+    }
+
+    /// It as the level that `fearless_simd::dispatch!` takes, for kernels of your own.
+    #[inline]
+    pub fn simd(self) -> Level {
+        self.0
+    }
+}
+
+impl fmt::Debug for VectorLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("{:?}", self.0).split('(').next().unwrap_or_default())
+    }
+}
+
+/// The size of the last cache, or that of a common server's where the system does not say.
+pub(crate) static LAST_CACHE: LazyLock<usize> = LazyLock::new(|| {
+    let size = |index| {
+        let text = std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok()?;
+        text.trim().strip_suffix('K')?.parse::<usize>().ok()
+    };
+    (0..).map_while(size).max().map_or(32 << 20, |kib| kib << 10)
+});
+
+/// The most memory that this process can have, where the system says: RAM and swap, or less in a container.
+pub(crate) static MEMORY: LazyLock<Option<usize>> = LazyLock::new(|| {
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    let limits = limits.iter().filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
+    limits.chain(installed_memory()).min()
+});
+
+#[cfg(target_os = "linux")]
+fn installed_memory() -> Option<usize> {
+    // SAFETY: all zeros is a valid `sysinfo`, and the call only fills it in.
+    let info = unsafe {
+        let mut info = std::mem::zeroed::<libc::sysinfo>();
+        (libc::sysinfo(&mut info) == 0).then_some(info)?
+    };
+    (info.totalram as usize).checked_add(info.totalswap as usize)?.checked_mul(info.mem_unit as usize)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn installed_memory() -> Option<usize> {
+    None
+}
