@@ -1,31 +1,114 @@
 //! The copy engine.
+//!
+//! A plan becomes a nest of loops around a *run*: the bytes that are contiguous on both sides.
+//! From the inside out, the nest is then cut into three levels:
+//!
+//! | level | size | job | file |
+//! | --- | --- | --- | --- |
+//! | unit | a few hundred bytes | a table of moves or byte shuffles, built once for the copy | `moves`, `shuffle` |
+//! | block | a part of the nearest cache | built from units once, and copied wherever it repeats | `kernel`, `line` |
+//! | schedule | all | the order of the blocks, and their sharing among threads | `schedule` |
 
+mod kernel;
+mod line;
+mod moves;
 pub(crate) mod nest;
+mod schedule;
+mod shuffle;
+mod unit;
 
-use axten_tensor_core::CopyPlan;
+use std::ops::Range;
 
-pub(crate) unsafe fn bytes(src: *const u8, dst: *mut u8, len: usize) {
-    unsafe { dst.copy_from_nonoverlapping(src, len) }
+use axten_tensor_core::{CopyAxis, CopyPlan};
+use nest::{Axis, Nest, Place};
+
+use crate::parallel;
+
+/// Up to this many runs are copied one by one, in less time than building a table takes.
+const FEW_RUNS: usize = 96;
+
+/// One copy, in bytes.
+struct Task {
+    loops: Nest,
+    run: usize,
+    origin: Place,
+    /// The bytes to write.
+    total: usize,
+    /// Whether the bytes between the source's elements may be loaded too.
+    frozen: bool,
 }
 
-pub(crate) unsafe fn fill(plan: &CopyPlan, element: &[u8], dst: *mut u8) {
-    unsafe { planned(plan, element.len(), element.as_ptr(), true, dst) }
-}
-
-pub(crate) unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, _frozen: bool, dst: *mut u8) {
-    let mut loops: nest::Nest = plan.axes().iter().map(|axis| nest::Axis::in_bytes(axis, width, width)).collect();
-    let run = match plan.axes().last() {
-        Some(a) if a.src == 1 && a.dst == 1 => {
-            loops.pop();
-            a.len * width
+impl Task {
+    /// The addresses from the lowest source byte to past the highest, if all of them may be loaded.
+    fn readable(&self) -> Option<Range<*const u8>> {
+        let mut by_stride = self.loops.clone();
+        by_stride.sort_unstable_by_key(|axis| axis.src.unsigned_abs());
+        let (mut start, mut len) = (self.origin.src, self.run);
+        for axis in by_stride {
+            if axis.src.unsigned_abs() > len && !self.frozen {
+                return None;
+            }
+            start = start.wrapping_offset(axis.src.min(0) * (axis.len - 1) as isize);
+            len += axis.src.unsigned_abs() * (axis.len - 1);
         }
-        _ => width,
+        Some(start..start.wrapping_add(len))
+    }
+}
+
+/// Copies elements of `width` bytes.
+///
+/// # Safety
+///
+/// The plan stays within both, and no one else touches what it writes. If `frozen`, every byte
+/// between the elements that it reads is initialised and not being written.
+#[inline]
+pub(crate) unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, frozen: bool, dst: *mut u8) {
+    let (axes, run) = match plan.axes() {
+        [outer @ .., CopyAxis { len, src: 1, dst: 1 }] => (outer, len * width),
+        axes => (axes, width),
     };
-    let mut cursor = nest::Cursor::new(&loops, nest::Place::of(plan, (src, width), (dst, width)), 0);
-    loop {
-        unsafe { bytes(cursor.place().src, cursor.place().dst, run) };
-        if !cursor.advance() {
-            break;
+    let origin = Place::of(plan, (src, width), (dst, width));
+    let runs: usize = axes.iter().map(|axis| axis.len).product();
+    // SAFETY: the caller's promises carry over.
+    unsafe {
+        if runs <= FEW_RUNS && !parallel::may_use_threads(runs * run) {
+            moves::one_by_one(axes, width, run, origin);
+        } else {
+            let loops = axes.iter().map(|axis| Axis::in_bytes(axis, width, width)).collect();
+            schedule::execute(&mut Task { loops, run, origin, total: runs * run, frozen });
+        }
+    }
+}
+
+/// Copies `len` bytes.
+///
+/// # Safety
+///
+/// As for [`std::ptr::copy_nonoverlapping`].
+pub(crate) unsafe fn bytes(src: *const u8, dst: *mut u8, len: usize) {
+    let mut plan = CopyPlan::default();
+    if plan.set(0, 0, [CopyAxis { len, src: 1, dst: 1 }]) {
+        // SAFETY: the plan is those bytes.
+        unsafe { planned(&plan, 1, src, false, dst) };
+    }
+}
+
+/// Writes `element` to every destination of `plan`, whose source does not move.
+///
+/// # Safety
+///
+/// The plan stays within `dst`, and no one else touches what it writes.
+pub(crate) unsafe fn fill(plan: &CopyPlan, element: &[u8], dst: *mut u8) {
+    let width = element.len();
+    // SAFETY: both write just the plan's elements, and only `element` is read.
+    unsafe {
+        match plan.axes() {
+            [CopyAxis { len, dst: 1, .. }]
+                if element.iter().all(|&byte| byte == element[0]) && !parallel::may_use_threads(len * width) =>
+            {
+                dst.add(plan.dst_offset() * width).write_bytes(element[0], len * width);
+            }
+            _ => planned(plan, width, element.as_ptr(), true, dst),
         }
     }
 }

@@ -1,0 +1,129 @@
+//! Copying one long stretch of bytes.
+
+use std::mem::MaybeUninit;
+
+use super::nest::Place;
+
+/// The width of a store. Narrower instruction sets take two.
+pub(super) const VECTOR: usize = 32;
+
+/// The shortest stretch that [`copy`] takes.
+pub(super) const LONG: usize = 4 * VECTOR;
+
+pub(super) const CACHE_LINE: usize = 64;
+
+/// Copies `N` bytes from `offset`, in as few instructions as the enclosing function's level allows.
+#[inline(always)]
+pub(super) unsafe fn piece<const N: usize>(at: Place, offset: usize) {
+    // SAFETY: the caller names `N` bytes on each side.
+    unsafe {
+        let bytes = at.src.add(offset).cast::<MaybeUninit<[u8; N]>>().read();
+        at.dst.add(offset).cast::<MaybeUninit<[u8; N]>>().write(bytes);
+    }
+}
+
+/// Copies `len` bytes, at least [`LONG`], with aligned stores but for the first and the last.
+#[inline(always)]
+pub(super) unsafe fn copy(at: Place, len: usize) {
+    // SAFETY: every piece lies within the `len` bytes.
+    unsafe {
+        let mut done = at.dst.addr().wrapping_neg() % VECTOR;
+        if done > 0 {
+            piece::<VECTOR>(at, 0);
+        }
+        while done + LONG <= len {
+            piece::<LONG>(at, done);
+            done += LONG;
+            keep_loop();
+        }
+        if done + 2 * VECTOR <= len {
+            piece::<{ 2 * VECTOR }>(at, done);
+            done += 2 * VECTOR;
+        }
+        if done + VECTOR <= len {
+            piece::<VECTOR>(at, done);
+            done += VECTOR;
+        }
+        if done < len {
+            piece::<VECTOR>(at, len - VECTOR);
+        }
+    }
+}
+
+/// Stops the compiler from vectorising a loop or turning it into `memcpy`, at no cost when it runs.
+#[inline(always)]
+pub(super) fn keep_loop() {
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+/// As [`copy`], for a destination that is not in the near caches. It asks for each line a little
+/// before it writes it, and toward the end for the first lines of `next`, which is written after.
+#[inline(always)]
+pub(super) unsafe fn copy_ahead(at: Place, len: usize, next: *const u8) {
+    /// Far enough to cover the latency of the last cache, and near enough to stay in the first.
+    const AHEAD: usize = 1024;
+    if len < AHEAD + LONG {
+        // SAFETY: the caller's promise is the same.
+        return unsafe { copy(at, len) };
+    }
+    let mut done = at.dst.addr().wrapping_neg() % CACHE_LINE;
+    // SAFETY: every piece lies within the `len` bytes, and a prefetch may name any address.
+    unsafe {
+        piece::<CACHE_LINE>(at, 0);
+        for (end, ahead) in [
+            (len - AHEAD, at.dst.wrapping_add(AHEAD).cast_const()),
+            (len, next.wrapping_add(AHEAD + LONG).wrapping_sub(len)),
+        ] {
+            while done + LONG <= end {
+                prefetch(ahead.wrapping_add(done));
+                prefetch(ahead.wrapping_add(done + CACHE_LINE));
+                piece::<LONG>(at, done);
+                done += LONG;
+            }
+        }
+        piece::<LONG>(at, len - LONG);
+    }
+}
+
+/// Asks for a cache line. Other processors are left to their own prefetchers.
+#[inline(always)]
+pub(super) fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+/// Whether [`stream`] bypasses the cache here. ARM cores notice a long write and do so by themselves.
+pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
+
+/// Copies `len` bytes past the cache, which spares reading the lines that are overwritten.
+/// Call [`finish_streaming`] before anything else touches them.
+#[inline(always)]
+pub(super) unsafe fn stream(at: Place, len: usize) {
+    let head = (at.dst.addr().wrapping_neg() % CACHE_LINE).min(len);
+    let tail = if CAN_STREAM { len - (len - head) % CACHE_LINE } else { head };
+    // SAFETY: the three parts make up the `len` bytes, and the middle one is whole aligned lines.
+    unsafe {
+        at.dst.copy_from_nonoverlapping(at.src, head);
+        #[cfg(target_arch = "x86_64")]
+        for line in (head..tail).step_by(CACHE_LINE) {
+            use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
+            for offset in [0, 16, 32, 48].map(|part| line + part) {
+                _mm_stream_si128(at.dst.add(offset).cast(), _mm_loadu_si128(at.src.add(offset).cast()));
+            }
+        }
+        at.dst.add(tail).copy_from_nonoverlapping(at.src.add(tail), len - tail);
+    }
+}
+
+/// Orders this thread's streaming stores before its later ones.
+#[inline(always)]
+pub(super) fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
