@@ -119,6 +119,15 @@ impl<'a> Output<'a> {
         self.device
     }
 
+    /// The caller's destination as it stands, or itself if the call allocates. With it a kernel that
+    /// is another op can call that op's `_into` form, with no zeroing and no temporary.
+    #[inline]
+    pub fn given(self) -> Result<TensorMut<'a>, Self> {
+        let Slot::Given { tensor, taken } = self.slot else { return Err(self) };
+        *taken = true;
+        Ok(tensor.reborrow())
+    }
+
     /// It, filled with zeros. So is a caller's destination, so that both forms of a call agree.
     pub fn zeroed(self) -> Result<TensorMut<'a>> {
         let given = matches!(self.slot, Slot::Given { .. });
