@@ -8,6 +8,7 @@ mod copy;
 mod machine;
 mod memory;
 pub mod parallel;
+pub mod reduce;
 
 use std::mem::MaybeUninit;
 

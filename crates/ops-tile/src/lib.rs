@@ -4,7 +4,9 @@
 //! so it runs on every backend with no kernel of that backend's.
 
 mod forward;
+mod grad;
 mod repeats;
 
 pub use forward::{TileExt, TileOp, tile, tile_into};
+pub use grad::{TileGradExt, TileGradOp, tile_grad, tile_grad_into};
 pub use repeats::Repeats;

@@ -1,0 +1,28 @@
+//! The part of the shape rule that all reductions share.
+
+use axten_tensor_core::{DType, Meta, Result, shape};
+
+/// The output of a reduction of `x` over `axes`, or over all for `None`. With `keepdims` those axes
+/// stay, with extent 1. An axis may be negative, and none may come twice.
+///
+/// ```
+/// use axten_tensor_core::{DType, Meta};
+///
+/// let x = Meta::from_signed([-1, 3, 4], DType::F32)?;
+/// assert_eq!(axten_ops_reduce::reduced(&x, Some(&[-1]), true, DType::Bool)?.to_string(), "bool [?, 3, 1]");
+/// # Ok::<(), axten_tensor_core::Error>(())
+/// ```
+#[inline]
+pub fn reduced(x: &Meta, axes: Option<&[i64]>, keepdims: bool, dtype: DType) -> Result<Meta> {
+    let axes = axes.map(|axes| shape::distinct_axes(axes, x.rank())).transpose();
+    let axes = axes.map_err(|error| error.for_argument("axes"))?;
+    let mut output = Meta::scalar(dtype);
+    for (axis, extent) in x.shape().iter().enumerate() {
+        if axes.as_ref().is_some_and(|axes| !axes.contains(&axis)) {
+            output.push(extent);
+        } else if keepdims {
+            output.push(1usize);
+        }
+    }
+    Ok(output)
+}
