@@ -1,0 +1,91 @@
+//! Replacing a file all at once.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use axten_tensor_core::Result;
+
+/// As many links as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// Makes the `len` bytes that `write` writes the contents of `path`. They go to a new file beside it,
+/// which is then renamed, so after a failure or a kill the old file is whole.
+///
+/// A symbolic link is followed, and an old file's permissions are kept. A pipe or a device cannot be
+/// replaced, and is written directly.
+pub fn file(path: &Path, len: u64, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    // A rename asks only for the folder's permission, so this is what protects a read-only file.
+    let permissions = match File::options().write(true).open(path) {
+        Ok(mut old) => match old.metadata()? {
+            metadata if metadata.is_file() => Some(metadata.permissions()),
+            _ => return write(&mut old),
+        },
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(error) => return Err(error.into()),
+    };
+    let target = follow_links(path);
+    let folder = target.parent().unwrap_or(Path::new(""));
+    let mut new = tempfile::Builder::new().make_in(folder, |path| create(path, permissions.as_ref()))?;
+    if let Some(permissions) = permissions {
+        new.as_file().set_permissions(permissions)?;
+    }
+    reserve(new.as_file(), len)?;
+    write(new.as_file_mut())?;
+    new.persist(&target).map_err(io::Error::from)?;
+    Ok(())
+}
+
+/// Unlike `canonicalize`, this follows a link to a file that does not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS + 1).last().unwrap_or_default()
+}
+
+/// A new file with ordinary permissions, or from its first moment none beyond `limit`.
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn create(path: &Path, limit: Option<&Permissions>) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    if let Some(limit) = limit {
+        use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+        options.mode(limit.mode());
+    }
+    options.write(true).create_new(true).open(path)
+}
+
+/// Claiming the space first makes writing faster, and reports a full disk before any is written.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn reserve(file: &File, len: u64) -> io::Result<()> {
+    // Any other failure means that the file system has no such call.
+    #[cfg(target_os = "linux")]
+    if let Err(full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT | rustix::io::Errno::FBIG)) =
+        rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, len)
+    {
+        return Err(full.into());
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_old_file_is_whole_during_and_after_a_failed_write() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("data");
+        fs::write(&path, "old")?;
+        let result = file(&path, 8, |new| {
+            new.write_all(b"half")?;
+            assert_eq!(fs::read(&path)?, b"old");
+            Err(io::Error::from(ErrorKind::StorageFull).into())
+        });
+        assert!(result.is_err());
+        assert_eq!(fs::read(&path)?, b"old");
+        assert_eq!(fs::read_dir(&folder)?.count(), 1);
+        Ok(())
+    }
+}
