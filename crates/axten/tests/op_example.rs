@@ -1,0 +1,153 @@
+//! The `op` example, run as a program.
+
+#![cfg(feature = "npy")]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use axten::npy;
+use axten::prelude::*;
+use tempfile::TempDir;
+
+/// Cargo gives tests no path to an example, and does not build it for a single test.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    let built = cargo.args(["build", "--example", "op", "--message-format=json-render-diagnostics"]).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let messages = String::from_utf8(built.stdout).unwrap();
+    let (_, path) = messages.rsplit_once(r#""executable":""#).unwrap();
+    path.split('"').next().unwrap().into()
+});
+
+/// A folder that holds the example's own matrix, 0 to 5 as `[2, 3]`, as `x.npy`.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Result<Self> {
+        let folder = Self(tempfile::tempdir()?);
+        std::fs::write(folder.join("x.npy"), include_bytes!("../examples/matrix.npy"))?;
+        Ok(folder)
+    }
+
+    fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(&*PROGRAM);
+        command.current_dir(&self.0).args(line.split_whitespace());
+        command
+    }
+
+    fn run(&self, line: &str) -> Result<String> {
+        succeeded(self.command(line).output()?)
+    }
+}
+
+fn succeeded(output: Output) -> Result<String> {
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+#[test]
+fn prints_as_numpy_does() -> Result<()> {
+    let folder = Folder::new()?;
+    for (line, expected) in [
+        ("tile x.npy repeats=1,2", "[[0. 1. 2. 0. 1. 2.]\n [3. 4. 5. 3. 4. 5.]]\n"),
+        ("tile repeats= x.npy --device cpu", "[[0. 1. 2.]\n [3. 4. 5.]]\n"),
+        ("tile_grad x.npy shape=3 repeats=2,1", "[3. 5. 7.]\n"),
+        ("sum x.npy axes=-1 keepdims=true", "[[ 3.]\n [12.]]\n"),
+        ("cast x.npy dtype=u8", "[[0 1 2]\n [3 4 5]]\n"),
+        ("split x.npy axis=0 sizes=1,1", "[[0. 1. 2.]]\n[[3. 4. 5.]]\n"),
+    ] {
+        assert_eq!(folder.run(line)?, expected, "{line}");
+    }
+    Ok(())
+}
+
+#[test]
+fn saves_one_result_or_numbers_several() -> Result<()> {
+    let folder = Folder::new()?;
+    let x = npy::load(folder.join("x.npy"))?;
+    folder.run("split x.npy axis=1 sizes=1,2 -o part.npy")?;
+    assert_eq!(npy::load(folder.join("part.0.npy"))?, x.narrow(1, 0, 1)?);
+    assert_eq!(npy::load(folder.join("part.1.npy"))?, x.narrow(1, 1, 2)?);
+    assert_eq!(folder.run("permute x.npy axes=1,0 -o x.npy")?, "");
+    assert_eq!(npy::load(folder.join("x.npy"))?, x.transpose(0, 1)?);
+    Ok(())
+}
+
+#[test]
+fn a_value_may_be_a_file_and_a_path_may_hold_an_equals_sign() -> Result<()> {
+    let folder = Folder::new()?;
+    npy::save(folder.join("lr=3.npy"), Tensor::scalar(7)?)?;
+    npy::save(folder.join("n=2.npy"), Tensor::from_vec(vec![2i64], [1])?)?;
+    assert_eq!(folder.run("tile lr=3.npy repeats=n=2.npy")?, "[7 7]\n");
+    Ok(())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn paths_need_not_be_utf8() -> Result<()> {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let folder = Folder::new()?;
+    let [input, repeats, output] = [&b"\xff.npy"[..], b"repeats=\xff.npy", b"\xfe.npy"].map(OsStr::from_bytes);
+    npy::save(folder.join(input), Tensor::from_vec(vec![2], [1])?)?;
+    succeeded(folder.command("tile").args([input, repeats]).arg("-o").arg(output).output()?)?;
+    assert_eq!(npy::load(folder.join(output))?.to_vec::<i32>()?, [2, 2]);
+    Ok(())
+}
+
+#[test]
+fn the_time_comes_last() -> Result<()> {
+    let printed = Folder::new()?.run("select x.npy axis=0 index=0 --time")?;
+    let time = printed.strip_prefix("[0. 1. 2.]\nmedian_us=").expect(&printed);
+    assert!(time.trim_end().parse::<f64>()? > 0.0);
+    Ok(())
+}
+
+#[test]
+fn no_arguments_list_backends_and_ops() -> Result<()> {
+    let printed = Folder::new()?.run("")?;
+    assert!(printed.contains("backends:\n  cpu ("), "{printed}");
+    assert!(Op::all().iter().all(|op| printed.contains(&op.to_string())), "{printed}");
+    Ok(())
+}
+
+#[test]
+fn an_error_is_one_line_and_status_1() -> Result<()> {
+    let folder = Folder::new()?;
+    for (line, cause) in [
+        ("tiles x.npy", "no op `tiles`"),
+        ("--time", "no op is named"),
+        ("tile y.npy repeats=2", "y.npy: "),
+        ("tile repeats=2", "got 0 inputs"),
+        ("tile x.npy", "`repeats`: missing"),
+        ("tile x.npy reps=2", "no attribute `reps`"),
+        ("tile x.npy repeats=two", "\"two\""),
+        ("tile x.npy repeats=-1", "-1"),
+        ("tile x.npy repeats=1 repeats=2", "twice"),
+        ("tile x.npy repeats=2 -o", "-o needs a value"),
+        ("tile x.npy repeats=2 --fast", "no option --fast"),
+        ("tile x.npy repeats=2 --device tpu:0", "no backend `tpu`"),
+        ("cast x.npy dtype=bf16 -o y.npy", "bf16"),
+        ("line\nbreak", "line break"),
+    ] {
+        let output = folder.command("").args(line.split(' ')).output()?;
+        let message = String::from_utf8(output.stderr)?;
+        assert_eq!((output.status.code(), output.stdout.len(), message.lines().count()), (Some(1), 0, 1), "{line}");
+        assert!(message.contains(cause), "{line}: {message}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() -> Result<()> {
+    let (reader, writer) = std::io::pipe()?;
+    drop(reader);
+    succeeded(Folder::new()?.command("tile x.npy repeats=2").stdout(writer).output()?).map(drop)
+}
