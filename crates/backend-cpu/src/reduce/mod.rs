@@ -1,35 +1,111 @@
-//! The reduction loop.
+//! The reduction loop: any [`Reducer`] over any axes and strides, on vector instructions and threads.
+//!
+//! It takes the input in tiles that fit the nearest cache, in the order of memory. Tiles that lead
+//! to the same outputs are combined lane by lane, pairwise, and only then are the reduced axes inside
+//! the tile folded away. So the vector loops stay long however short an axis is, and the error of a
+//! float sum grows with the logarithm of its length.
+//!
+//! The order of combination depends on the shape and strides alone, never on threads or instructions.
+//! Scratch memory is on the stack, but for at most 1 MiB when threads share a few long reductions.
 
-use axten_tensor_core::{Element, Result, Tensor, TensorRef, WriteOnly, shape};
+mod fold;
+mod plan;
+mod walk;
 
-/// What a reduction computes.
+use axten_tensor_core::{Element, Result, TensorRef, WriteOnly, ensure, shape};
+use fold::Compiled;
+use plan::Axes;
+
+use crate::VectorLevel;
+
+/// What a reduction computes. Mark the methods `#[inline]`, and keep them free of branches that a
+/// select cannot replace: they are compiled into vector loops.
+///
+/// The loop casts as it reads and writes, so one reducer of `f32` also serves `f16` and `bf16`.
+///
+/// ```
+/// use axten_backend_cpu::reduce::{Reducer, reduce};
+/// use axten_tensor_core::{AsTensor, DType, Tensor};
+///
+/// struct Norm;
+///
+/// impl Reducer for Norm {
+///     type In = f32;
+///     type Acc = f32;
+///     type Out = f32;
+///
+///     fn empty(&self) -> f32 { 0.0 }
+///     fn lift(&self, value: f32) -> f32 { value * value }
+///     fn combine(&self, a: f32, b: f32) -> f32 { a + b }
+///     fn finish(&self, total: f32) -> f32 { total.sqrt() }
+/// }
+///
+/// let x = Tensor::from_vec(vec![3u8, 4, 5, 12], [2, 2])?;
+/// let mut norms = Tensor::zeros([2], DType::F64)?;
+/// reduce(&Norm, x.as_tensor(), Some(&[-1]), norms.view_mut()?.into_write_only())?;
+/// assert_eq!(norms.to_vec::<f64>()?, [5.0, 13.0]);
+/// # Ok::<(), axten_tensor_core::Error>(())
+/// ```
 pub trait Reducer: Sync {
     /// What each element is cast to as it is read.
     type In: Element;
-    /// What is known of some of the elements.
+    /// What is known of some of the elements. It takes 1 to 64 bytes.
     type Acc: Copy + Send + Sync;
     /// The result, which is cast to the destination's dtype as it is written.
     type Out: Element;
 
-    /// What is known of no elements.
+    /// Whether it asks where elements are, through [`shift`](Self::shift), as argmax does.
+    const POSITIONS: bool = false;
+
+    /// What is known of no elements. It is used only where an axis is empty, so it need not be an identity.
     fn empty(&self) -> Self::Acc;
-    /// What is known of one element.
+
+    /// What is known of one element, taken to be at position 0.
     fn lift(&self, value: Self::In) -> Self::Acc;
-    /// Joins what is known of two sets of elements.
+
+    /// Joins what is known of two sets of elements. They are grouped and ordered in any way.
     fn combine(&self, a: Self::Acc, b: Self::Acc) -> Self::Acc;
+
     /// The result for all the elements.
     fn finish(&self, total: Self::Acc) -> Self::Out;
+
+    /// What would be known if the same elements lay `by` positions further on. With
+    /// [`POSITIONS`](Self::POSITIONS), each element's shifts add up to its row-major index among the
+    /// reduced axes, and positions that meet in [`combine`](Self::combine) compare as those indices do.
+    #[inline(always)]
+    fn shift(&self, acc: Self::Acc, by: usize) -> Self::Acc {
+        let _ = by;
+        acc
+    }
 }
 
 /// Reduces `x` over `axes`, or over all for `None`, and writes every element of `out`.
-pub fn reduce<R: Reducer>(reducer: &R, x: &TensorRef<'_>, axes: Option<&[i64]>, mut out: WriteOnly<'_>) -> Result<()> {
-    let axes = axes.map(|axes| shape::distinct_axes(axes, x.rank())).transpose()?;
-    let mut order: Vec<usize> = (0..x.rank()).collect();
-    order.sort_by_key(|axis| axes.as_ref().is_none_or(|axes| axes.contains(axis)));
-    let values = x.permute(order)?.to_dtype(R::In::DTYPE)?.to_vec::<R::In>()?;
-    let count = values.len() / out.numel().max(1);
-    let total = |run: &[R::In]| run.iter().fold(reducer.empty(), |acc, &value| reducer.combine(acc, reducer.lift(value)));
-    let results = (0..out.numel()).map(|index| reducer.finish(total(&values[index * count..][..count])));
-    let results = Tensor::from_vec(results.collect(), out.shape())?;
-    out.cast_from(results)
+///
+/// Both are on the host, with any dtypes and strides. `out` has the shape of `x` without those axes,
+/// or with extent 1 on each. After an error it is untouched.
+#[inline]
+pub fn reduce<R: Reducer>(reducer: &R, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {
+    run(&Compiled::new(reducer, VectorLevel::current()), x, axes, out)
+}
+
+fn run(kernels: &dyn fold::Kernels, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {
+    let reduced = match axes {
+        Some(axes) => shape::distinct_axes(axes, x.rank())?.iter().fold(Axes::NONE, |set, &axis| set.with(axis)),
+        None => Axes::ALL,
+    };
+    let keepdims = out.rank() == x.rank();
+    let extents = x.shape().iter().enumerate();
+    let due = extents.filter_map(|(axis, &len)| if reduced.has(axis) { keepdims.then_some(1) } else { Some(len) });
+    ensure!(
+        due.clone().eq(out.shape().iter().copied()),
+        Shape,
+        "the destination has shape {:?}, but this reduction of {:?} has shape {:?}",
+        out.shape(),
+        x.shape(),
+        due.collect::<Vec<_>>()
+    );
+    x.check_host()?;
+    ensure!(out.device().is_host(), Device, "the destination is on {}, but this loop runs on the host", out.device());
+    // SAFETY: both are on the host, and their shapes agree.
+    unsafe { walk::reduce(kernels, x, reduced, out) }
 }

@@ -1,0 +1,158 @@
+//! How a reduction is cut into tiles. All strides count elements.
+
+use arrayvec::ArrayVec;
+use axten_tensor_core::{CopyAxis, Layout, MAX_RANK};
+
+/// The most that a tile takes, so that its accumulators stay in the nearest cache beside the input.
+pub(super) const TILE_BYTES: usize = 8 << 10;
+
+/// How wide a tile is made from a long reduced axis: enough lanes to hide the latency of a
+/// combination, and few enough to fold away cheaply.
+const LANES: usize = 128;
+
+/// The elements in a run that is worth reading in place. Shorter runs with gaps are gathered first.
+const LONG_RUN: usize = 256;
+
+/// A set of axes.
+#[derive(Clone, Copy)]
+pub(super) struct Axes(u64);
+
+impl Axes {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(u64::MAX);
+
+    pub fn with(self, axis: usize) -> Self {
+        Self(self.0 | 1 << axis)
+    }
+
+    pub fn has(self, axis: usize) -> bool {
+        self.0 >> axis & 1 == 1
+    }
+}
+
+/// One loop over the input. A reduced one stands still in the output, so its `dst` holds its stride
+/// in positions instead.
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    pub axis: CopyAxis,
+    pub reduced: bool,
+}
+
+/// Loops, outermost first. A tensor has at most 62 axes longer than 1.
+type Nest<T> = ArrayVec<T, MAX_RANK>;
+
+pub(super) const ONCE: CopyAxis = CopyAxis { len: 1, src: 0, dst: 0 };
+
+/// The loops of a reduction that is not empty.
+pub(super) struct Plan {
+    /// Where the loops start, from each side's first element.
+    pub origin: (isize, isize),
+    /// The kept loops outside the tile. Each step leads to other outputs.
+    pub kept: Nest<CopyAxis>,
+    /// The reduced loops outside the tile, but for the innermost.
+    pub reduced: Nest<CopyAxis>,
+    /// That innermost loop.
+    pub terms: CopyAxis,
+    /// The loops of a whole tile.
+    pub tile: Nest<Loop>,
+    /// What is left of the tile's first axis where that was cut unevenly. If it is kept, this is its
+    /// length in the last step of the last kept loop. If not, it makes one more step of `terms`.
+    pub rest: usize,
+    /// Whether a tile is one run in the input.
+    pub dense: bool,
+}
+
+impl Plan {
+    pub fn new() -> Self {
+        let (kept, reduced, tile) = (Nest::new(), Nest::new(), Nest::new());
+        Self { origin: (0, 0), kept, reduced, terms: ONCE, tile, rest: 0, dense: true }
+    }
+
+    /// Plans for tiles of up to `capacity` elements. It works in place, since a plan is large.
+    pub fn set(&mut self, x: &Layout, reduced: Axes, out: &Layout, positions: bool, capacity: usize) {
+        self.order(x, reduced, out, positions);
+        self.merge();
+        self.cut(capacity);
+    }
+
+    /// Lists the loops in the order of the input's memory, turned to run forward in it.
+    fn order(&mut self, x: &Layout, reduced: Axes, out: &Layout, positions: bool) {
+        let mut out_strides = out.axes().rev().filter(|&(len, _)| len > 1).map(|(_, stride)| stride);
+        let mut position = isize::from(positions);
+        for (index, (len, src)) in x.axes().enumerate().rev().filter(|&(_, (len, _))| len > 1) {
+            let reduced = reduced.has(index);
+            let dst = if reduced { position } else { out_strides.next().unwrap_or(0) };
+            let mut axis = CopyAxis { len, src, dst };
+            if reduced {
+                position *= len as isize;
+            }
+            // Positions only grow, so a loop that counts them is not turned.
+            if src < 0 && !(reduced && positions) {
+                let last = len as isize - 1;
+                self.origin = (self.origin.0 + last * src, self.origin.1 + last * dst);
+                axis = CopyAxis { len, src: -src, dst: -dst };
+            }
+            self.tile.push(Loop { axis, reduced });
+        }
+        self.tile.reverse();
+        // A stride of 0 wraps to the outside, where it breaks no run.
+        self.tile.sort_unstable_by_key(|step| std::cmp::Reverse(step.axis.src.unsigned_abs().wrapping_sub(1)));
+    }
+
+    fn merge(&mut self) {
+        let mut last = 0;
+        for next in 1..self.tile.len() {
+            let (outer, mut inner) = (self.tile[last], self.tile[next]);
+            if outer.reduced == inner.reduced && outer.axis.continues(inner.axis) {
+                inner.axis.len *= outer.axis.len;
+            } else {
+                last += 1;
+            }
+            self.tile[last] = inner;
+        }
+        self.tile.truncate(last + 1);
+    }
+
+    /// Leaves in the tile the innermost loops that fit, and moves the others out.
+    fn cut(&mut self, capacity: usize) {
+        let (mut outside, mut width, mut blocks) = (self.tile.len(), 1, None);
+        while let Some(Loop { axis, reduced }) = self.tile[..outside].last().copied() {
+            let continues = axis.src == width as isize;
+            let room = capacity / width;
+            let taken = match axis.len {
+                _ if self.dense && !continues && width >= LONG_RUN => 1,
+                len if len <= room => len,
+                _ if reduced => room.min(LANES / width.next_power_of_two()),
+                // Whole vectors, where there is room for several.
+                _ if room >= 32 => room / 16 * 16,
+                _ => room,
+            };
+            if taken < 2 {
+                break;
+            }
+            (outside, width, self.dense) = (outside - 1, width * taken, self.dense && continues);
+            if taken < axis.len {
+                (self.tile[outside].axis.len, self.rest) = (taken, axis.len % taken);
+                let len = if reduced { axis.len / taken } else { axis.len.div_ceil(taken) };
+                let axis = CopyAxis { len, src: axis.src * taken as isize, dst: axis.dst * taken as isize };
+                blocks = Some(Loop { axis, reduced });
+                break;
+            }
+        }
+        for Loop { axis, reduced } in self.tile.drain(..outside).chain(blocks) {
+            if reduced { self.reduced.push(axis) } else { self.kept.push(axis) }
+        }
+        self.terms = self.reduced.pop().unwrap_or(ONCE);
+    }
+}
+
+/// How far step `index` of a nest lies from its first, on each side.
+#[inline]
+pub(super) fn locate(loops: &[CopyAxis], mut index: usize) -> (isize, isize) {
+    let (mut src, mut dst) = (0, 0);
+    for axis in loops.iter().rev() {
+        let step = (index % axis.len) as isize;
+        (index, src, dst) = (index / axis.len, src + step * axis.src, dst + step * axis.dst);
+    }
+    (src, dst)
+}

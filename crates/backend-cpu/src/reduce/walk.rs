@@ -1,0 +1,356 @@
+//! Running a plan: reading tiles, combining them pairwise, folding them, and writing the results.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use axten_tensor_core::{CopyAxis, CopyPlan, DType, Result, TensorRef, WriteOnly};
+
+use super::fold::{Fold, Groups, Kernels, Terms, Types, Values};
+use super::plan::{Axes, Loop, ONCE, Plan, TILE_BYTES, locate};
+use crate::{convert, copy, parallel};
+
+/// The most tiles that one pass combines in registers, if they are adjacent in memory.
+const NEAR_TERMS: usize = 16;
+
+/// The same for tiles far apart, each of which is a stream that the processor must prefetch.
+const FAR_TERMS: usize = 8;
+
+/// The most passes that are combined one after another. More are halved.
+const PASSES_IN_A_ROW: usize = 8;
+
+/// With fewer tiles of output than this, long reductions are cut into parts for threads to share.
+const TASKS: usize = 64;
+
+/// The least input in a part, in bytes and for each output. Merging parts then costs next to nothing.
+const PART: (usize, usize) = (64 << 10, 64);
+
+/// How many whole tiles are gathered or cast at a time.
+const STAGED_TILES: usize = 2;
+
+/// Room for one tile of any type.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Buffer(#[expect(dead_code, reason = "it is reached by pointer")] [u8; TILE_BYTES]);
+
+/// # Safety
+///
+/// Both are on the host, and the extents above 1 of `out` are those of the kept axes of `x`.
+pub(super) unsafe fn reduce(kernels: &dyn Kernels, x: &TensorRef<'_>, axes: Axes, out: WriteOnly<'_>) -> Result<()> {
+    if out.is_empty() {
+        return Ok(());
+    }
+    let types = kernels.types();
+    let dst = (out.data_ptr()?.as_ptr(), out.dtype());
+    if x.is_empty() {
+        let mut result = MaybeUninit::<Buffer>::uninit();
+        let everywhere = out.layout().axes().map(|(len, dst)| CopyAxis { len, src: 0, dst });
+        // SAFETY: one result is written, and copied to each element of `out`.
+        unsafe {
+            kernels.finish_empty(result.as_mut_ptr().cast());
+            transfer(everywhere, (result.as_ptr().cast(), types.output), dst);
+        }
+        return Ok(());
+    }
+    let widest = types.acc_size.max(types.input.size()).max(types.output.size());
+    let mut plan = Plan::new();
+    plan.set(x.layout(), axes, out.layout(), types.positions, TILE_BYTES / widest);
+
+    let src = (x.data_ptr()?.as_ptr().cast_const(), x.dtype());
+    let in_place = plan.dense && src.1 == types.input;
+    let width: usize = plan.tile.iter().map(|step| step.axis.len).product();
+    let mut per_pass = if plan.terms.src == width as isize { NEAR_TERMS } else { FAR_TERMS };
+    if !in_place {
+        per_pass = per_pass.min(STAGED_TILES * TILE_BYTES / (width * types.input.size()));
+    }
+    let row_passes = plan.terms.len.div_ceil(per_pass);
+    let passes = row_passes * plan.reduced.iter().map(|axis| axis.len).product::<usize>();
+    let walk = Walk { kernels, types, plan: &plan, src, dst, in_place, per_pass, row_passes, passes };
+    // SAFETY: the plan reaches the elements of `x`, and each of `out` once.
+    unsafe { walk.run(x.numel().saturating_mul(x.element_size()), x.numel() / out.numel()) };
+    Ok(())
+}
+
+/// A plan and its memory. The methods are unsafe on these terms: the plan stays within both sides,
+/// a pointer to accumulators has room for a tile, and no two threads work on one part of one tile.
+struct Walk<'a> {
+    kernels: &'a dyn Kernels,
+    types: Types,
+    plan: &'a Plan,
+    src: (*const u8, DType),
+    dst: (*mut u8, DType),
+    /// Whether tiles are read where they lie, and not gathered or cast first.
+    in_place: bool,
+    /// The steps of `plan.terms` in one pass, the passes along it, and the passes for each tile.
+    per_pass: usize,
+    row_passes: usize,
+    passes: usize,
+}
+
+// SAFETY: threads only read the input, and each writes other outputs.
+unsafe impl Sync for Walk<'_> {}
+
+/// One step of the kept loops: where it starts on each side, and the length of its first loop.
+#[derive(Clone, Copy)]
+struct Tile {
+    src: isize,
+    dst: isize,
+    first_len: usize,
+}
+
+impl Walk<'_> {
+    /// `bytes` is the size of the input, and `count` its elements for each output.
+    unsafe fn run(&self, bytes: usize, count: usize) {
+        let tiles: usize = self.plan.kept.iter().map(|axis| axis.len).product();
+        let parts = TASKS.div_ceil(tiles).min(self.passes).min(bytes / tiles / PART.0).min(count / PART.1);
+        if parts > 1 {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_in_parts(tiles, parts, bytes) };
+        }
+        parallel::for_each_range(tiles, bytes, |range| {
+            let mut scratch = MaybeUninit::uninit();
+            for tile in range.map(|index| self.tile(index)) {
+                // SAFETY: this thread alone has the tile.
+                unsafe { self.store(tile, self.totals(tile, 0..self.passes, &mut scratch)) };
+            }
+        });
+    }
+
+    #[inline(never)]
+    unsafe fn run_in_parts(&self, tiles: usize, parts: usize, bytes: usize) {
+        struct Shared(*mut u8);
+        // SAFETY: each task writes a slot of its own, and they are read once all are done.
+        unsafe impl Sync for Shared {}
+
+        let (slot, size) = (self.outputs(self.tile(0)), self.types.acc_size);
+        let mut memory = Vec::<Buffer>::with_capacity((tiles * parts * slot * size).div_ceil(TILE_BYTES));
+        let slots = &Shared(memory.as_mut_ptr().cast());
+        let slot_of = |tile: usize, part: usize| slots.0.wrapping_add((tile * parts + part) * slot * size);
+        let start_of = |part: usize| self.passes / parts * part + (self.passes % parts).min(part);
+        // Part by part, so that each thread's share of the input is in one piece.
+        parallel::for_each_range(tiles * parts, bytes, |range| {
+            let mut scratch = MaybeUninit::uninit();
+            for (part, index) in range.map(|task| (task / tiles, task % tiles)) {
+                let tile = self.tile(index);
+                // SAFETY: the slot is this task's, and no tile has more outputs than the first.
+                unsafe {
+                    let totals = self.totals(tile, start_of(part)..start_of(part + 1), &mut scratch);
+                    slot_of(index, part).copy_from_nonoverlapping(totals, self.outputs(tile) * size);
+                }
+            }
+        });
+        for (index, tile) in (0..tiles).map(|index| (index, self.tile(index))) {
+            // SAFETY: every slot was written. Each is merged into another, pairwise, down to the first.
+            unsafe {
+                for part in (1..parts).rev() {
+                    self.merge(slot_of(index, part), slot_of(index, part & (part - 1)), self.outputs(tile));
+                }
+                self.store(tile, slot_of(index, 0));
+            }
+        }
+    }
+
+    fn tile(&self, index: usize) -> Tile {
+        let Plan { origin, kept, tile, rest, .. } = self.plan;
+        let (src, dst) = locate(kept, index);
+        let first_len = match (tile.first(), kept.last()) {
+            (Some(first), Some(cut)) if *rest > 0 && !first.reduced && index % cut.len == cut.len - 1 => *rest,
+            (first, _) => first.map_or(1, |first| first.axis.len),
+        };
+        Tile { src: origin.0 + src, dst: origin.1 + dst, first_len }
+    }
+
+    #[inline]
+    fn loops(&self, tile: Tile) -> impl DoubleEndedIterator<Item = Loop> + Clone {
+        self.plan.tile.iter().enumerate().map(move |(index, &(mut step))| {
+            step.axis.len = if index == 0 { tile.first_len } else { step.axis.len };
+            step
+        })
+    }
+
+    fn width(&self, tile: Tile) -> usize {
+        self.loops(tile).map(|step| step.axis.len).product()
+    }
+
+    fn outputs(&self, tile: Tile) -> usize {
+        self.loops(tile).filter(|step| !step.reduced).map(|step| step.axis.len).product()
+    }
+
+    /// The accumulators of the tile's outputs over these passes, somewhere in `scratch`.
+    unsafe fn totals(&self, tile: Tile, passes: Range<usize>, scratch: &mut MaybeUninit<Scratch>) -> *const u8 {
+        // SAFETY: the buffers are apart, and each fold reads what the one before wrote.
+        unsafe {
+            let Scratch { stage, front, back } = &mut *scratch.as_mut_ptr();
+            let (stage, mut front, mut back) = (stage.as_mut_ptr().cast(), front.as_mut_ptr(), back.as_mut_ptr());
+            let folds_inside = self.plan.tile.iter().any(|step| step.reduced);
+            let mut values = if self.plan.terms.len == 1 && folds_inside && self.passes == 1 && self.extra() == 0 {
+                Values::Elements(self.read(tile, ONCE, stage).0)
+            } else {
+                self.combine(tile, passes, stage, front.cast());
+                Values::Accumulators(front.cast())
+            };
+            // Outer axes go first, since their vectors are widest.
+            let (mut groups, mut width) = (1, self.width(tile));
+            for Loop { axis: CopyAxis { mut len, dst: position_stride, .. }, reduced } in self.loops(tile) {
+                width /= len;
+                while reduced && len > 1 {
+                    len = self.shorten(values, back.cast(), [groups, len, width], position_stride as usize);
+                    (values, front, back) = (Values::Accumulators(back.cast()), back, front);
+                }
+                groups *= len;
+            }
+            front.cast()
+        }
+    }
+
+    /// The length of the narrower tile that follows the whole ones along `plan.terms`.
+    fn extra(&self) -> usize {
+        if self.plan.tile.first().is_some_and(|first| first.reduced) { self.plan.rest } else { 0 }
+    }
+
+    /// Combines, lane by lane, all that these passes read.
+    unsafe fn combine(&self, tile: Tile, passes: Range<usize>, stage: *mut u8, accs: *mut u8) {
+        if passes.len() > PASSES_IN_A_ROW {
+            // SAFETY: the caller's promise.
+            return unsafe { self.combine_halves(tile, passes, stage, accs) };
+        }
+        let along = self.plan.terms;
+        for pass in passes.clone() {
+            let (src, position) = locate(&self.plan.reduced, pass / self.row_passes);
+            let add = |first_len: usize, steps: Range<usize>, accumulate: bool| {
+                let tile = Tile { src: tile.src + src + steps.start as isize * along.src, first_len, ..tile };
+                let (len, position_stride) = (steps.len(), along.dst as usize);
+                let first_position = position as usize + steps.start * position_stride;
+                // SAFETY: these are steps of the plan, and the first pass writes every lane.
+                unsafe {
+                    let (src, stride) = self.read(tile, CopyAxis { len, ..along }, stage);
+                    let (src, terms) = (Values::Elements(src), Terms { len, stride, first_position, position_stride });
+                    let (groups, width) = (Groups::ONE, self.width(tile));
+                    self.kernels.fold(&Fold { src, dst: accs, groups, width, terms, accumulate });
+                }
+            };
+            let start = pass % self.row_passes * self.per_pass;
+            let end = along.len.min(start + self.per_pass);
+            add(tile.first_len, start..end, pass > passes.start);
+            if end == along.len && self.extra() > 0 {
+                add(self.extra(), end..end + 1, true);
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn combine_halves(&self, tile: Tile, passes: Range<usize>, stage: *mut u8, accs: *mut u8) {
+        let mut later = MaybeUninit::<Buffer>::uninit();
+        let middle = passes.start + (passes.len() / 2).next_multiple_of(PASSES_IN_A_ROW);
+        // SAFETY: each half has a pass, and so writes every lane of its buffer.
+        unsafe {
+            self.combine(tile, passes.start..middle, stage, accs);
+            self.combine(tile, middle..passes.end, stage, later.as_mut_ptr().cast());
+            self.merge(later.as_ptr().cast(), accs, self.width(tile));
+        }
+    }
+
+    unsafe fn merge(&self, from: *const u8, into: *mut u8, width: usize) {
+        let (src, terms) =
+            (Values::Accumulators(from), Terms { len: 1, stride: 0, first_position: 0, position_stride: 0 });
+        // SAFETY: the caller has this many accumulators in each.
+        unsafe { self.kernels.fold(&Fold { src, dst: into, groups: Groups::ONE, width, terms, accumulate: true }) };
+    }
+
+    /// The tiles at some steps of `along`, each as one run of the reducer's input, and their stride.
+    #[inline]
+    unsafe fn read(&self, tile: Tile, along: CopyAxis, stage: *mut u8) -> (*const u8, isize) {
+        let src = self.src.0.wrapping_offset(tile.src * self.src.1.size() as isize);
+        if self.in_place {
+            return (src, along.src);
+        }
+        let loops = std::iter::once(along).chain(self.loops(tile).map(|step| step.axis));
+        let loops = packed(loops).map(|(axis, dst)| CopyAxis { dst, ..axis });
+        // SAFETY: a pass has no more steps than fit in the stage.
+        unsafe { transfer(loops, (src, self.src.1), (stage, self.types.input)) };
+        (stage, self.width(tile) as isize)
+    }
+
+    /// Folds the middle axis of contiguous values to a shorter one in `dst`, and returns its length.
+    ///
+    /// A narrow `width` would waste the vectors, so while the axis is long, several of its indices
+    /// stand side by side as one term.
+    unsafe fn shorten(&self, src: Values, dst: *mut u8, [groups, len, width]: [usize; 3], position: usize) -> usize {
+        let abreast = match 32 / width.next_power_of_two() {
+            many @ 2.. if len >= 2 * many => many,
+            _ if width == 1 && len >= 8 => 4,
+            _ => 1,
+        };
+        let (whole, lanes) = (len / abreast, abreast * width);
+        let groups = Groups { len: groups, src: len * width, dst: lanes };
+        let terms =
+            Terms { len: whole, stride: lanes as isize, first_position: 0, position_stride: abreast * position };
+        let fold = Fold { src, dst, groups, width: lanes, terms, accumulate: false };
+        // SAFETY: the two folds read each value once, and the first writes every lane.
+        unsafe {
+            self.kernels.fold(&fold);
+            if len % abreast > 0 {
+                let src = match src {
+                    Values::Elements(src) => Values::Elements(src.add(whole * lanes * self.types.input.size())),
+                    Values::Accumulators(src) => Values::Accumulators(src.add(whole * lanes * self.types.acc_size)),
+                };
+                let terms = Terms { len: 1, first_position: whole * abreast * position, ..terms };
+                self.kernels.fold(&Fold { src, width: len % abreast * width, terms, accumulate: true, ..fold });
+            }
+        }
+        abreast
+    }
+
+    /// Writes the tile's outputs from their accumulators.
+    unsafe fn store(&self, tile: Tile, totals: *const u8) {
+        let dst = self.dst.0.wrapping_offset(tile.dst * self.dst.1.size() as isize);
+        let loops = packed(self.loops(tile).filter(|step| !step.reduced).map(|step| step.axis));
+        // SAFETY: these are the tile's own outputs, which are one run or are scattered from one.
+        unsafe {
+            if self.dst.1 == self.types.output && loops.clone().all(|(axis, stride)| axis.dst == stride) {
+                return self.kernels.finish(totals, dst, self.outputs(tile));
+            }
+            let mut results = MaybeUninit::<Buffer>::uninit();
+            self.kernels.finish(totals, results.as_mut_ptr().cast(), self.outputs(tile));
+            let loops = loops.map(|(axis, src)| CopyAxis { src, ..axis });
+            transfer(loops, (results.as_ptr().cast(), self.types.output), (dst, self.dst.1));
+        }
+    }
+}
+
+/// One thread's buffers: gathered input, and two for folds to go back and forth between.
+struct Scratch {
+    stage: MaybeUninit<[Buffer; STAGED_TILES]>,
+    front: MaybeUninit<Buffer>,
+    back: MaybeUninit<Buffer>,
+}
+
+/// The loops from the innermost out, each with its stride in a contiguous buffer.
+#[inline]
+fn packed(loops: impl DoubleEndedIterator<Item = CopyAxis> + Clone) -> impl Iterator<Item = (CopyAxis, isize)> + Clone {
+    loops.rev().scan(1, |stride, axis| Some((axis, std::mem::replace(stride, *stride * axis.len as isize))))
+}
+
+/// Copies or casts by the copy engine.
+///
+/// # Safety
+///
+/// The loops stay within both sides, and nothing else reaches what they write.
+unsafe fn transfer(loops: impl Iterator<Item = CopyAxis> + Clone, src: (*const u8, DType), dst: (*mut u8, DType)) {
+    // A plan's offsets are unsigned, so they count from the lowest element of each side.
+    let below = |stride: fn(CopyAxis) -> isize| -> usize {
+        loops.clone().map(|axis| (axis.len - 1) * stride(axis).min(0).unsigned_abs()).sum()
+    };
+    let (src_offset, dst_offset) = (below(|axis| axis.src), below(|axis| axis.dst));
+    let (from, to) = (src.0.wrapping_sub(src_offset * src.1.size()), dst.0.wrapping_sub(dst_offset * dst.1.size()));
+    let mut plan = CopyPlan::default();
+    if plan.set(src_offset, dst_offset, loops) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if src.1 == dst.1 {
+                copy::planned(&plan, src.1.size(), from, false, to);
+            } else {
+                convert::planned(&plan, (from, src.1), (to, dst.1));
+            }
+        }
+    }
+}
