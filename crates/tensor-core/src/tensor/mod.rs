@@ -19,6 +19,7 @@ mod construct;
 mod copy;
 mod flat;
 mod foreign;
+mod print;
 mod read;
 mod views;
 mod write;
@@ -111,7 +112,7 @@ impl<'a> TensorRef<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn resolve(&self) -> Result<Memory<'a>> {
         let frozen = matches!(self.origin, Origin::Shared | Origin::Slice);
         match self.header() {
@@ -176,8 +177,8 @@ impl Tensor {
     }
 
     /// The caller knows that there is no obstacle to writing.
-    #[inline]
-    pub(crate) fn exclusive(&mut self) -> TensorMut<'_> {
+    #[inline(always)]
+    fn exclusive(&mut self) -> TensorMut<'_> {
         TensorMut { view: TensorRef { origin: Origin::Exclusive, ..self.view.clone() } }
     }
 
