@@ -50,7 +50,9 @@ impl Op {
                 "dispatch" => dispatch = Some(option.value()?.parse::<Ident>()?),
                 "view" => view = Some(option.value()?.parse()?),
                 _ => {
-                    return Err(option.error("the options are `method`, `name`, `dispatch`, `view`, `link` and `crate`"));
+                    return Err(
+                        option.error("the options are `method`, `name`, `dispatch`, `view`, `link` and `crate`")
+                    );
                 }
             }
             Ok(())
@@ -169,7 +171,7 @@ impl Op {
 
                 #[inline(always)]
                 fn unpack_for_rule(#args: &[#core::Arg<'_>]) -> #core::Result<#outputs> {
-                    #(let #held = <#types as #core::RuleParam>::hold(#args[#indices]).map_err(|#error| #error.for_argument(#names))?;)*
+                    #(let #held = <#types as #core::RuleParam>::hold(&#args[#indices]).map_err(|#error| #error.for_argument(#names))?;)*
                     Self::rule(#(<#types as #core::RuleParam>::lend(&#held)),*)
                 }
 

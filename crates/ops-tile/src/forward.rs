@@ -1,7 +1,7 @@
 //! Tile.
 
 use axten_infershape_macros::{kernel, op};
-use axten_tensor_core::{CopyAxis, Counts, Extent, MAX_RANK, Meta, Output, Result, TensorRef, ensure};
+use axten_tensor_core::{CopyAxis, Counts, Loops, MAX_RANK, Meta, Output, Result, TensorRef, ensure};
 
 /// Repeats `x` along each axis, as NumPy's `tile`.
 ///
@@ -29,12 +29,10 @@ use axten_tensor_core::{CopyAxis, Counts, Extent, MAX_RANK, Meta, Output, Result
 pub fn tile(x: &Meta, repeats: Counts<'_>) -> Result<Meta> {
     let rank = x.rank().max(repeats.len());
     ensure!(rank <= MAX_RANK, Shape, "{} repeats are more than the highest rank, {MAX_RANK}", repeats.len());
-    let one = Extent::from(1);
-    let mut tiled = Meta::scalar(x.dtype());
-    for (extent, count) in padded(x.shape().iter().copied(), one, rank).zip(padded(repeats.iter(), one, rank)) {
-        tiled.push(extent.times(count)?);
-    }
-    Ok(tiled)
+    Meta::from_fn(rank, x.dtype(), |axis| {
+        let extent = padded(x.shape(), rank, axis).map_or(1.into(), |(_, extent)| extent);
+        padded(repeats.as_slice(), rank, axis).map_or(Ok(extent), |(own, _)| extent.times(repeats.at(own)))
+    })
 }
 
 /// Each axis of the output is two loops: one over the repeats, which stands still in the source,
@@ -43,23 +41,24 @@ pub fn tile(x: &Meta, repeats: Counts<'_>) -> Result<Meta> {
 fn by_copy(x: &TensorRef<'_>, repeats: Counts<'_>, out: Output<'_>) -> Result<()> {
     // SAFETY: the loops below write every element.
     let out = unsafe { out.uninit()? };
-    let rank = out.rank();
-    let axes = padded(x.layout().axes(), (1, 0), rank).zip(padded(repeats.as_slice().iter().copied(), 1, rank));
-    let loops = axes.zip(out.strides()).flat_map(|(((len, src), count), &dst)| {
-        [CopyAxis { len: count as usize, src: 0, dst: dst.wrapping_mul(len as isize) }, CopyAxis { len, src, dst }]
-    });
+    let (counts, shape, strides, out_strides) = (repeats.as_slice(), x.shape(), x.strides(), out.strides());
+    let rank = out_strides.len();
+    let add = |loops: &mut Loops<'_>| {
+        for (axis, &dst) in out_strides.iter().enumerate() {
+            let (len, src) = padded(shape, rank, axis).map_or((1, 0), |(own, len)| (len, strides[own]));
+            let count = padded(counts, rank, axis).map_or(1, |(_, count)| count as usize);
+            loops.push(CopyAxis { len: count, src: 0, dst: dst.wrapping_mul(len as isize) });
+            loops.push(CopyAxis { len, src, dst });
+        }
+    };
     // SAFETY: the rule made each extent of `out` the product of its two loops' lengths, so they
     // reach each of its elements once. In the source they run only over the axes of `x`.
-    unsafe { out.copy_loops(x, loops) }
+    unsafe { out.copy_loops(x, add) }
 }
 
-/// `items`, with as many of `filler` in front as make `len`.
-#[inline]
-pub(crate) fn padded<T: Copy>(
-    mut items: impl ExactSizeIterator<Item = T>,
-    filler: T,
-    len: usize,
-) -> impl Iterator<Item = T> {
-    let missing = len - items.len();
-    (0..len).map(move |index| if index < missing { filler } else { items.next().unwrap_or(filler) })
+/// The index and the item at `axis` if `items` are padded on the left to `rank`, or `None` in the padding.
+#[inline(always)]
+pub(crate) fn padded<T: Copy>(items: &[T], rank: usize, axis: usize) -> Option<(usize, T)> {
+    let index = (axis + items.len()).wrapping_sub(rank);
+    Some((index, *items.get(index)?))
 }

@@ -47,8 +47,8 @@ fn by_sum(grad: &TensorRef<'_>, shape: Counts<'_>, repeats: Counts<'_>, out: Out
     }
     let (shape, repeats) = (shape.as_slice(), repeats.as_slice());
     let (mut split, mut summed, mut kept) = (SmallVec::<i64, 12>::new(), Dims::new(), Dims::new());
-    let axes = padded(repeats.iter().copied(), 1, grad.rank()).zip(padded(shape.iter().copied(), 1, grad.rank()));
-    for (count, extent) in axes {
+    for axis in 0..grad.rank() {
+        let [count, extent] = [repeats, shape].map(|list| padded(list, grad.rank(), axis).map_or(1, |(_, item)| item));
         if count > 1 {
             summed.push(split.len());
             split.push(count);

@@ -46,14 +46,14 @@ non_zero!(
 macro_rules! ints {
     ($($int:ty $([$($bound:tt)*])?),*) => {$(
         impl Int for $int {
-            #[inline]
+            #[inline(always)]
             fn to_i64(self) -> Result<i64> {
                 i64::try_from(self).map_err(|_| error!(Overflow, "{self} is above the limit of {}", i64::MAX))
             }
         }
 
         impl<const N: usize> IntList for [$int; N] $(where $($bound)*)? {
-            #[inline]
+            #[inline(always)]
             fn to_i64s(&self) -> Result<Dims<i64>> {
                 self.as_slice().to_i64s()
             }
@@ -71,25 +71,21 @@ ints!(
 );
 
 impl<T: Int> IntList for [T] {
-    #[inline]
+    #[inline(always)]
     fn to_i64s(&self) -> Result<Dims<i64>> {
-        let mut values = Dims::new();
-        for value in self {
-            values.push(value.to_i64()?);
-        }
-        Ok(values)
+        Dims::try_from_fn(self.len(), |index| self[index].to_i64())
     }
 }
 
 impl<T: Int> IntList for Vec<T> {
-    #[inline]
+    #[inline(always)]
     fn to_i64s(&self) -> Result<Dims<i64>> {
         self.as_slice().to_i64s()
     }
 }
 
 impl<L: IntList + ?Sized> IntList for &L {
-    #[inline]
+    #[inline(always)]
     fn to_i64s(&self) -> Result<Dims<i64>> {
         (**self).to_i64s()
     }

@@ -22,7 +22,7 @@ pub use dtype::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use ints::{Dims, Int, IntList};
-pub use layout::{CopyAxis, CopyPlan, Layout, MAX_RANK, Slice, SliceRange, shape};
+pub use layout::{CopyAxis, CopyPlan, Layout, Loops, MAX_RANK, Slice, SliceRange, shape};
 pub use meta::{Extent, Meta, ValueMeta};
 pub use op::{
     Arg, Arity, Attr, Attrs, Count, Counts, Destination, FromArg, HostRead, Input, Kernel, KernelCall, KernelParam, Op,

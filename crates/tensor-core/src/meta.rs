@@ -1,16 +1,18 @@
 //! What shape rules work on: a dtype, and a shape whose extents may be unknown.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::marker::PhantomData;
 
 use crate::layout::shape;
-use crate::{DType, Dims, Int, IntList, Result, bail, error};
+use crate::{DType, Dims, Int, IntList, Result, bail, ensure, error};
 
 /// The length of an axis, or a count, that may be unknown until there is data.
 ///
 /// `==` takes two unknowns as equal. To check an extent in a shape rule, use
 /// [`admits`](Self::admits) or [`unify`](Self::unify), which let an unknown pass.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
 pub struct Extent(usize);
 
 impl Extent {
@@ -88,7 +90,7 @@ impl Extent {
     fn combine(self, other: Self, operation: fn(usize, usize) -> Option<usize>, sign: char) -> Result<Self> {
         let (Some(a), Some(b)) = (self.get(), other.get()) else { return Ok(Self::UNKNOWN) };
         let result = operation(a, b).filter(|&result| result <= isize::MAX as usize);
-        result.map(Self).ok_or_else(|| error!(Overflow, "the extent {a} {sign} {b} overflows"))
+        result.map(Self).ok_or_else(move || error!(Overflow, "the extent {a} {sign} {b} overflows"))
     }
 }
 
@@ -159,6 +161,18 @@ impl Meta {
         Self { shape: shape.into_iter().map(Into::into).collect(), dtype }
     }
 
+    /// Of the given rank, with `extent` asked for each axis in order.
+    #[inline(always)]
+    pub fn from_fn(rank: usize, dtype: DType, extent: impl FnMut(usize) -> Result<Extent>) -> Result<Self> {
+        Ok(Self { shape: Dims::try_from_fn(rank, extent)?, dtype })
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(shape: &[usize], dtype: DType) -> Self {
+        let Ok(shape) = Dims::try_from_fn::<Infallible>(shape.len(), |axis| Ok(Extent(shape[axis])));
+        Self { shape, dtype }
+    }
+
     /// Of rank 0. Add axes with [`push`](Self::push).
     #[inline]
     pub fn scalar(dtype: DType) -> Self {
@@ -186,12 +200,11 @@ impl Meta {
 
     /// The shape, or an error if an extent is unknown.
     #[inline]
-    pub fn known_shape(&self) -> Result<Dims<usize>> {
-        let mut known = Dims::new();
-        for extent in self.shape() {
-            known.push(extent.get().ok_or_else(|| error!(Shape, "{self} has an unknown extent"))?);
-        }
-        Ok(known)
+    pub fn known_shape(&self) -> Result<&[usize]> {
+        let shape = self.shape();
+        ensure!(shape.iter().all(|extent| extent.is_known()), Shape, "{self} has an unknown extent");
+        // SAFETY: an `Extent` is a `usize`.
+        Ok(unsafe { std::slice::from_raw_parts(shape.as_ptr().cast(), shape.len()) })
     }
 
     /// The type of the elements.

@@ -24,8 +24,26 @@ impl<T, const N: usize> SmallVec<T, N> {
         Self(Items::Inline(ArrayVec::new_const()))
     }
 
+    /// The list of `item(0)`, ..., `item(len - 1)`, or the first error.
+    ///
+    /// The loop has a fixed length so that it is unrolled, and a short list is built in registers.
+    #[inline(always)]
+    pub fn try_from_fn<E>(len: usize, mut item: impl FnMut(usize) -> Result<T, E>) -> Result<Self, E> {
+        if len > N {
+            return Ok(Self(Items::Spilled((0..len).map(item).collect::<Result<_, E>>()?)));
+        }
+        let mut items = ArrayVec::new();
+        for index in 0..N {
+            if index == len {
+                break;
+            }
+            items.push(item(index)?);
+        }
+        Ok(Self(Items::Inline(items)))
+    }
+
     /// Adds an item at the end.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, item: T) {
         match &mut self.0 {
             Items::Inline(items) if !items.is_full() => items.push(item),

@@ -4,9 +4,9 @@ use fearless_simd::{Level, dispatch};
 
 use super::Task;
 use super::moves::Moves;
-use super::nest::{Axis, Place};
-use super::shuffle::Shuffle;
-use super::unit::Unit;
+use super::nest::Place;
+use super::shuffle::{Passes, Shuffle};
+use super::unit::{Block, Unit};
 
 /// From this length a run is one or two whole moves, which no shuffle improves on.
 const SHUFFLED_RUN: usize = 16;
@@ -15,20 +15,18 @@ const SHUFFLED_RUN: usize = 16;
 #[derive(Clone, Copy)]
 pub(super) enum Kernel<'a> {
     Moves(&'a Moves),
-    Shuffle(&'a Shuffle),
+    Shuffle(&'a Shuffle<'a>),
 }
 
 impl Kernel<'_> {
     /// Calls `body` with the best kernel for `task`, which has at least one loop.
-    pub fn with<R>(task: &Task, level: Level, body: impl FnOnce(Kernel<'_>) -> R) -> R {
-        let mut shuffle = Shuffle::empty();
-        let readable = (task.run <= SHUFFLED_RUN && has_byte_shuffle(level)).then(|| task.readable()).flatten();
-        if readable
-            .is_some_and(|source| dispatch!(level, _ => shuffle.build(&task.loops, task.run, task.total, source.end)))
-        {
-            body(Kernel::Shuffle(&shuffle))
-        } else {
-            body(Kernel::Moves(&Moves::new(&task.loops, task.run)))
+    pub fn with<R>(task: &Task<'_>, level: Level, body: impl FnOnce(Kernel<'_>) -> R) -> R {
+        let mut passes = Passes::new();
+        let end = (task.run <= SHUFFLED_RUN && has_byte_shuffle(level)).then(|| task.readable_end()).flatten();
+        let table = &mut passes;
+        match &end.and_then(|end| dispatch!(level, simd => Shuffle::new(simd, task, end, table))) {
+            Some(shuffle) => body(Kernel::Shuffle(shuffle)),
+            None => body(Kernel::Moves(&Moves::new(task.loops, task.run))),
         }
     }
 
@@ -39,14 +37,14 @@ impl Kernel<'_> {
         }
     }
 
-    /// Builds the block whose loops are `outer`, then the unit's `split` axis, then the unit's own.
+    /// Builds one block.
     #[inline(never)]
-    pub unsafe fn build(self, level: Level, outer: &[Axis], split: Axis, at: Place) {
+    pub unsafe fn build(self, level: Level, block: &Block<'_>, at: Place) {
         // SAFETY: the caller names a block of the task that the kernel was made for.
         unsafe {
             match self {
-                Self::Moves(moves) => dispatch!(level, _ => moves.copy(outer, split, at)),
-                Self::Shuffle(shuffle) => dispatch!(level, simd => shuffle.copy(simd, outer, split, at)),
+                Self::Moves(moves) => dispatch!(level, _ => moves.copy(block, at)),
+                Self::Shuffle(shuffle) => dispatch!(level, simd => shuffle.copy(simd, block, at)),
             }
         }
     }

@@ -17,8 +17,6 @@ mod schedule;
 mod shuffle;
 mod unit;
 
-use std::ops::Range;
-
 use axten_tensor_core::{CopyAxis, CopyPlan};
 use nest::{Axis, Nest, Place};
 
@@ -28,8 +26,9 @@ use crate::parallel;
 const FEW_RUNS: usize = 96;
 
 /// One copy, in bytes.
-struct Task {
-    loops: Nest,
+struct Task<'a> {
+    /// There is at least one. A long run is the last of them, in steps of one byte.
+    loops: &'a [Axis],
     run: usize,
     origin: Place,
     /// The bytes to write.
@@ -38,20 +37,16 @@ struct Task {
     frozen: bool,
 }
 
-impl Task {
-    /// The addresses from the lowest source byte to past the highest, if all of them may be loaded.
-    fn readable(&self) -> Option<Range<*const u8>> {
-        let mut by_stride = self.loops.clone();
-        by_stride.sort_unstable_by_key(|axis| axis.src.unsigned_abs());
-        let (mut start, mut len) = (self.origin.src, self.run);
-        for axis in by_stride {
-            if axis.src.unsigned_abs() > len && !self.frozen {
-                return None;
-            }
-            start = start.wrapping_offset(axis.src.min(0) * (axis.len - 1) as isize);
-            len += axis.src.unsigned_abs() * (axis.len - 1);
-        }
-        Some(start..start.wrapping_add(len))
+impl Task<'_> {
+    /// The address past the highest source byte, if all from the lowest to there may be loaded.
+    fn readable_end(&self) -> Option<*const u8> {
+        let reach = |axis: &Axis| axis.src.unsigned_abs() * (axis.len - 1);
+        let leaves_gap = |axis: &Axis| {
+            let finer = self.loops.iter().filter(|other| other.src.unsigned_abs() < axis.src.unsigned_abs());
+            axis.src.unsigned_abs() > self.run + finer.map(reach).sum::<usize>()
+        };
+        let forward: usize = self.loops.iter().filter(|axis| axis.src > 0).map(reach).sum();
+        (self.frozen || !self.loops.iter().any(leaves_gap)).then(|| self.origin.src.wrapping_add(self.run + forward))
     }
 }
 
@@ -74,10 +69,21 @@ pub(crate) unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, froz
         if runs <= FEW_RUNS && !parallel::may_use_threads(runs * run) {
             moves::one_by_one(axes, width, run, origin);
         } else {
-            let loops = axes.iter().map(|axis| Axis::in_bytes(axis, width, width)).collect();
-            schedule::execute(&mut Task { loops, run, origin, total: runs * run, frozen });
+            scheduled(axes, width, run, origin, runs * run, frozen);
         }
     }
+}
+
+/// Kept apart, so that a tiny copy does not pay for this one's large stack frame.
+#[inline(never)]
+unsafe fn scheduled(axes: &[CopyAxis], width: usize, mut run: usize, origin: Place, total: usize, frozen: bool) {
+    let mut loops = Nest::new();
+    axes.iter().for_each(|axis| loops.push(Axis::in_bytes(axis, width, width)));
+    if run > schedule::LONGEST_RUN || loops.is_empty() {
+        loops.push(Axis { len: std::mem::replace(&mut run, 1), src: 1, dst: 1 });
+    }
+    // SAFETY: the caller's promises carry over.
+    unsafe { schedule::execute(&Task { loops: &loops, run, origin, total, frozen }) }
 }
 
 /// Copies `len` bytes.

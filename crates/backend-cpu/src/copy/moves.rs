@@ -2,12 +2,11 @@
 
 use std::convert::identity;
 
-use arrayvec::ArrayVec;
 use axten_tensor_core::CopyAxis;
 
 use super::line::{self, LONG, piece};
 use super::nest::{Axis, Place};
-use super::unit::Unit;
+use super::unit::{Block, Unit};
 
 /// Enough runs in a unit to hide the loops around it.
 const MOST_RUNS: usize = 32;
@@ -44,37 +43,40 @@ macro_rules! with_mover {
     };
 }
 
-/// A unit as the source and destination offset of each of its runs.
+/// A unit whose runs are evenly spaced in the destination, as the source offset of each.
 pub(super) struct Moves {
     pub unit: Unit,
     run: usize,
+    spacing: isize,
     runs_per_row: usize,
-    offsets: ArrayVec<(isize, isize), MOST_RUNS>,
+    offsets: [isize; MOST_RUNS],
 }
 
 impl Moves {
     pub fn new(loops: &[Axis], run: usize) -> Self {
-        let unit = Unit::choose(loops, run, (MOST_RUNS * run).min(MOST_BYTES).max(run), false);
-        let mut offsets = ArrayVec::new();
-        offsets.push((0, 0));
+        let spacing = loops[loops.len() - 1].dst;
+        let unit = Unit::choose(loops, run, spacing as usize, (MOST_RUNS * run).min(MOST_BYTES).max(run));
+        let (mut offsets, mut known) = ([0; _], 1);
         for axis in unit.loops(loops) {
-            let inner = offsets.len();
-            for before in 0..inner * (axis.len - 1) {
-                let (src, dst) = offsets[before];
-                offsets.push((src + axis.src, dst + axis.dst));
-            }
+            (known..known * axis.len).for_each(|index| offsets[index] = offsets[index - known] + axis.src);
+            known *= axis.len;
         }
-        Self { unit, run, runs_per_row: unit.row / run, offsets }
+        Self { unit, run, spacing, runs_per_row: unit.row / run, offsets }
     }
 
     /// Copies a block; see [`Unit::for_each`].
     #[inline(always)]
-    pub unsafe fn copy(&self, outer: &[Axis], split: Axis, origin: Place) {
+    pub unsafe fn copy(&self, block: &Block<'_>, origin: Place) {
+        let Self { unit, spacing, runs_per_row, .. } = *self;
+        let offsets = &self.offsets[..unit.group * runs_per_row];
         // SAFETY: the offsets are those of the runs in a unit, and the caller's block is made of units.
         unsafe {
-            with_mover!(self.run, copy => self.unit.for_each(outer, split, origin, #[inline(always)] |at, done| {
-                for &(src, dst) in self.offsets.get_unchecked(done * self.runs_per_row..) {
-                    copy(at.offset(src, dst));
+            with_mover!(self.run, copy => unit.for_each(block, origin, #[inline(always)] |at, done| {
+                let first = done * runs_per_row;
+                let mut at = at.offset(0, first as isize * spacing);
+                for &src in offsets.get_unchecked(first..) {
+                    copy(at.offset(src, 0));
+                    at = at.offset(0, spacing);
                 }
             }));
         }
@@ -82,37 +84,31 @@ impl Moves {
 }
 
 /// Copies the runs of a small plan with no preparation. `axes` are in elements of `width` bytes.
+#[inline(always)]
 pub(super) unsafe fn one_by_one(axes: &[CopyAxis], width: usize, run: usize, origin: Place) {
-    let in_bytes = |axis| Axis::in_bytes(axis, width, width);
-    let [outer, middle, inner] = match axes {
-        [] => [Axis::ONCE; 3],
-        [inner] => [Axis::ONCE, Axis::ONCE, in_bytes(inner)],
-        [middle, inner] => [Axis::ONCE, in_bytes(middle), in_bytes(inner)],
-        [outer, middle, inner] => [outer, middle, inner].map(in_bytes),
-        [first, rest @ ..] => {
-            // SAFETY: these are the steps of the plan's first loop.
-            return (0..first.len)
-                .for_each(|step| unsafe { one_by_one(rest, width, run, origin.along(in_bytes(first), step)) });
-        }
-    };
     // SAFETY: each place is the start of one of the plan's runs.
     unsafe {
         // This code is built for the oldest processors, so long runs are left to the C library.
         if run > LONG {
-            return nested([outer, middle, inner], origin, |at| at.dst.copy_from_nonoverlapping(at.src, run));
+            return nested(axes, width, origin, move |at| at.dst.copy_from_nonoverlapping(at.src, run));
         }
-        with_mover!(run, copy => nested([outer, middle, inner], origin, copy));
+        with_mover!(run, copy => nested(axes, width, origin, copy));
     }
 }
 
-#[inline(always)]
-fn nested([outer, middle, inner]: [Axis; 3], origin: Place, copy: impl Fn(Place)) {
-    for i in 0..outer.len {
-        for j in 0..middle.len {
-            for k in 0..inner.len {
-                copy(origin.along(outer, i).along(middle, j).along(inner, k));
-                line::keep_loop();
-            }
+#[inline(never)]
+fn nested(axes: &[CopyAxis], width: usize, origin: Place, copy: impl Fn(Place) + Copy) {
+    match axes {
+        [] => copy(origin),
+        [inner] => Axis::in_bytes(inner, width, width).for_each(origin, copy),
+        [middle, inner] => {
+            let [middle, inner] = [middle, inner].map(|axis| Axis::in_bytes(axis, width, width));
+            middle.for_each(origin, |at| inner.for_each(at, copy));
         }
+        [outer, middle, inner] => {
+            let [outer, middle, inner] = [outer, middle, inner].map(|axis| Axis::in_bytes(axis, width, width));
+            outer.for_each(origin, |at| middle.for_each(at, |at| inner.for_each(at, copy)));
+        }
+        [first, rest @ ..] => Axis::in_bytes(first, width, width).for_each(origin, |at| nested(rest, width, at, copy)),
     }
 }

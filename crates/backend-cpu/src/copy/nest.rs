@@ -28,6 +28,21 @@ impl Axis {
         Self { len: count, src: self.src.wrapping_mul(step as isize), dst: self.dst.wrapping_mul(step as isize) }
     }
 
+    /// Calls `body` at each step from `at`; there is at least one.
+    ///
+    /// Ending on an address keeps the compiler from unrolling, which costs short loops more than it saves.
+    #[inline(always)]
+    pub fn for_each(self, mut at: Place, body: impl Fn(Place)) {
+        let end = at.along(self, self.len).dst;
+        loop {
+            body(at);
+            at = at.along(self, 1);
+            if at.dst == end {
+                return;
+            }
+        }
+    }
+
     /// Whether the source stands still, so that each step writes the same again.
     #[inline(always)]
     pub fn repeats(self) -> bool {

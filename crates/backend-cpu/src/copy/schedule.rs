@@ -12,12 +12,15 @@ use super::Task;
 use super::kernel::Kernel;
 use super::line::{self, CACHE_LINE, LONG};
 use super::nest::{Axis, Cursor, Nest, Place};
-use super::unit::Unit;
+use super::unit::{Block, Unit};
 use crate::machine::LAST_CACHE;
 use crate::{VectorLevel, parallel};
 
 /// The size of a block: with its copy, half of a 32 KiB cache. The last of an axis may be twice this.
 const BLOCK: usize = 8 << 10;
+
+/// A longer run is cut into blocks of its own.
+pub(super) const LONGEST_RUN: usize = BLOCK / 2;
 
 /// A small copy is still cut into this many blocks, so that most of a repeat is copied and not built.
 const LEAST_BLOCKS: usize = 32;
@@ -37,7 +40,7 @@ enum Stores {
 }
 
 struct Schedule<'a> {
-    task: &'a Task,
+    task: &'a Task<'a>,
     level: Level,
     /// `None` if a block is a piece of one run.
     kernel: Option<Kernel<'a>>,
@@ -47,7 +50,7 @@ struct Schedule<'a> {
     /// The bytes for one index of `cut`, if a block is contiguous in the destination.
     dense_row: Option<usize>,
     /// The loops over blocks, and the position among them of that over the chunks of `cut`.
-    blocks: Nest,
+    blocks: &'a [Axis],
     chunks_at: usize,
     stores: Stores,
 }
@@ -55,7 +58,7 @@ struct Schedule<'a> {
 /// # Safety
 ///
 /// The task stays within its source and destination, and no one else touches what it writes.
-pub(super) unsafe fn execute(task: &mut Task) {
+pub(super) unsafe fn execute(task: &Task<'_>) {
     let level = VectorLevel::current().simd();
     let run = |schedule: &Schedule<'_>| {
         let blocks = schedule.blocks.iter().map(|axis| axis.len).product();
@@ -64,18 +67,17 @@ pub(super) unsafe fn execute(task: &mut Task) {
             dispatch!(level, _ => schedule.copy(range))
         });
     };
-    if task.run > BLOCK / 2 || task.loops.is_empty() {
-        task.loops.push(Axis { len: std::mem::replace(&mut task.run, 1), src: 1, dst: 1 });
-        run(&Schedule::new(task, level, None));
+    if let (1, [.., Axis { src: 1, dst: 1, .. }]) = (task.run, task.loops) {
+        run(&Schedule::new(task, level, None, &mut Nest::new()));
     } else {
-        Kernel::with(task, level, |kernel| run(&Schedule::new(task, level, Some(kernel))));
+        Kernel::with(task, level, |kernel| run(&Schedule::new(task, level, Some(kernel), &mut Nest::new())));
     }
 }
 
 impl<'a> Schedule<'a> {
     #[inline(always)]
-    fn new(task: &'a Task, level: Level, kernel: Option<Kernel<'a>>) -> Self {
-        let loops = &task.loops[..];
+    fn new(task: &'a Task<'a>, level: Level, kernel: Option<Kernel<'a>>, blocks: &'a mut Nest) -> Self {
+        let loops = task.loops;
         let (cut, chunk, row) = match kernel {
             Some(kernel) => choose_cut(loops, kernel.unit(), task.total),
             None => (loops.len() - 1, BLOCK.min(loops[loops.len() - 1].len), 1),
@@ -86,7 +88,6 @@ impl<'a> Schedule<'a> {
             .try_fold(task.run, |bytes, axis| (axis.dst == bytes as isize).then_some(bytes * axis.len));
         let chunks = loops[cut].in_steps_of(chunk, loops[cut].len / chunk);
         let outer = |repeats: bool| loops[..cut].iter().copied().filter(move |axis| axis.repeats() == repeats);
-        let mut blocks = Nest::new();
         outer(false).chain(outer(true)).for_each(|axis| blocks.push(axis));
         let chunks_at = if chunks.repeats() { cut } else { outer(false).count() };
         blocks.insert(chunks_at, chunks);
@@ -106,7 +107,7 @@ impl<'a> Schedule<'a> {
 
         let mut scratch = Scratch(MaybeUninit::uninit());
         let (len, last) = (self.task.loops[self.cut].len, self.blocks[self.chunks_at].len - 1);
-        let mut cursor = Cursor::new(&self.blocks, self.task.origin, range.start);
+        let mut cursor = Cursor::new(self.blocks, self.task.origin, range.start);
         // The last block that was built: its source, where it was put, and its indices of `cut`.
         let (mut built, mut built_count) = (self.task.origin, 0);
         for _ in range {
@@ -151,12 +152,15 @@ impl<'a> Schedule<'a> {
             // SAFETY: the block is `count` bytes of a run.
             return unsafe { at.dst.copy_from_nonoverlapping(at.src, count) };
         };
-        let mut loops = Nest::new();
-        self.task.loops[self.cut..=kernel.unit().split].iter().for_each(|&axis| loops.push(axis));
-        loops[0].len = count;
-        let split = loops.pop().expect("the cut is at or outside the split");
+        let (loops, split) = (self.task.loops, kernel.unit().split);
+        let first = Axis { len: count, ..loops[self.cut] };
+        let block = if self.cut == split {
+            Block { first: Axis::ONCE, middle: &[], split: first }
+        } else {
+            Block { first, middle: &loops[self.cut + 1..split], split: loops[split] }
+        };
         // SAFETY: these are the block's loops.
-        unsafe { kernel.build(self.level, &loops, split, at) };
+        unsafe { kernel.build(self.level, &block, at) };
     }
 }
 

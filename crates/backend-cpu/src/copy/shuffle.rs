@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use fearless_simd::prelude::*;
-use fearless_simd::{i8x32, u8x16, u8x32};
+use fearless_simd::{i8x32, i32x16, u8x16, u8x32};
 
+use super::Task;
 use super::line::VECTOR;
 use super::nest::{Axis, Place};
-use super::unit::Unit;
+use super::unit::{Block, Unit};
 
 const WINDOW: usize = 16;
 
@@ -26,21 +27,25 @@ const MOST_PASSES: usize = 128;
 /// An index that leaves the byte as an earlier pass set it.
 const KEEP: u8 = 0x80;
 
-/// One load of two windows, shuffle and store.
+/// One load of two windows, and one shuffle.
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
-struct Pass {
+pub(super) struct Pass {
     indices: [u8; VECTOR],
-    windows: [isize; 2],
-    dst: usize,
+    windows: [u32; 2],
+    /// Whether it completes its vector.
+    stores: bool,
 }
 
+/// Room for a table, which is too large to move.
+pub(super) type Passes = ArrayVec<Pass, MOST_PASSES>;
+
 /// A unit that is contiguous in the destination, as a list of passes.
-pub(super) struct Shuffle {
+pub(super) struct Shuffle<'a> {
     pub unit: Unit,
-    passes: ArrayVec<Pass, MOST_PASSES>,
+    passes: &'a [Pass],
     /// The first pass of each vector.
-    starts: ArrayVec<u8, { MOST_BYTES / VECTOR }>,
+    starts: [u8; MOST_BYTES / VECTOR],
     /// Whether each vector takes one pass and one window, as it does when bytes repeat.
     pub spreads: bool,
     /// The source bytes of a unit, from its first. Windows stay within them if there are 16.
@@ -49,118 +54,82 @@ pub(super) struct Shuffle {
     end: usize,
 }
 
-impl Shuffle {
-    pub fn empty() -> Self {
-        let unit = Unit { split: 0, group: 0, row: 0 };
-        Self { unit, passes: ArrayVec::new(), starts: ArrayVec::new(), spreads: true, span: 0..0, end: 0 }
-    }
-
-    /// Builds the table in place, as it is large. Returns false if moves would be as fast.
+impl<'a> Shuffle<'a> {
+    /// The table for `task`, whose source may be loaded up to `end`, unless moves would be as fast.
     #[inline(always)]
-    pub fn build(&mut self, loops: &[Axis], run: usize, total: usize, end: *const u8) -> bool {
-        self.unit = Unit::choose(loops, run, (total / COPY_PER_TABLE).clamp(LEAST_BYTES, MOST_BYTES), true);
-        let bytes = self.unit.bytes();
-        self.end = end.addr();
-        self.span = self.unit.loops(loops).fold(0..run as isize, |span, axis| {
+    pub fn new<S: Simd>(simd: S, task: &Task<'_>, end: *const u8, passes: &'a mut Passes) -> Option<Self> {
+        let Task { loops, run, total, .. } = *task;
+        let unit = Unit::choose(loops, run, run, (total / COPY_PER_TABLE).clamp(LEAST_BYTES, MOST_BYTES));
+        let span = unit.loops(loops).fold(0..run as isize, |span, axis| {
             let reach = axis.src * (axis.len - 1) as isize;
             span.start + reach.min(0)..span.end + reach.max(0)
         });
-        if bytes < VECTOR || self.span.len() > i32::MAX as usize {
-            return false;
+        let bytes = unit.bytes();
+        if bytes < VECTOR || span.len() >= PLACED as usize / 2 {
+            return None;
         }
         // A pass costs about as much as two moves, or one if the run's size needs a pair.
         let budget = (bytes / run / if run.is_power_of_two() { 2 } else { 1 }).min(MOST_PASSES);
-        let mut sources = [0; MOST_BYTES];
-        self.find_sources(loops, run, &mut sources);
-        (0..bytes.div_ceil(VECTOR)).all(
-            #[inline(always)]
-            |vector| {
-                let dst = (vector * VECTOR).min(bytes - VECTOR);
-                self.add_vector(sources[dst..][..VECTOR].try_into().expect("a vector's length"), dst, budget)
-            },
-        )
-    }
-
-    /// The source of each byte of the unit, from the start of its span.
-    #[inline(always)]
-    fn find_sources(&self, loops: &[Axis], run: usize, sources: &mut [i32; MOST_BYTES]) {
-        sources[..run].iter_mut().zip(-self.span.start as i32..).for_each(|(source, offset)| *source = offset);
-        let mut known = run;
-        for axis in self.unit.loops(loops) {
-            let (end, mut shift) = (known * axis.len, axis.src as i32);
-            while known < end {
-                let (old, new) = sources[..end].split_at_mut(known);
-                new.iter_mut().zip(&*old).for_each(|(new, old)| *new = old + shift);
-                (known, shift) = (end.min(2 * known), shift.wrapping_mul(2));
+        let mut sources = ArrayVec::new();
+        find_sources(unit.loops(loops), run, -span.start as i32, &mut sources);
+        let (mut starts, mut spreads) = ([0; _], true);
+        for (vector, start) in starts[..bytes.div_ceil(VECTOR)].iter_mut().enumerate() {
+            let sources = &sources[(vector * VECTOR).min(bytes - VECTOR)..][..VECTOR];
+            let mut left = [i32x16::from_slice(simd, &sources[..WINDOW]), i32x16::from_slice(simd, &sources[WINDOW..])];
+            *start = passes.len() as u8;
+            loop {
+                if passes.len() == budget {
+                    return None;
+                }
+                let pass = next_pass(&mut left, span.len().saturating_sub(WINDOW) as i32);
+                spreads &= pass.stores && pass.windows[0] == pass.windows[1];
+                passes.push(pass);
+                if pass.stores {
+                    break;
+                }
             }
         }
-    }
-
-    #[inline(always)]
-    fn add_vector(&mut self, sources: &[i32; VECTOR], dst: usize, budget: usize) -> bool {
-        /// Marks a byte that has its pass. It is past every window.
-        const DONE: i32 = i32::MAX;
-        let last_window = self.span.len().saturating_sub(WINDOW) as i32;
-        let mut left = *sources;
-        let first = self.passes.len();
-        self.starts.push(first as u8);
-        while left.iter().fold(DONE, |least, &source| least.min(source)) != DONE {
-            if self.passes.len() == budget {
-                return false;
-            }
-            let lowest = |sources: &[i32]| sources.iter().fold(last_window, |least, &source| least.min(source));
-            let mut windows = [lowest(&left[..WINDOW]), lowest(&left[WINDOW..])];
-            let shared = windows[0].min(windows[1]);
-            if left.iter().fold(0, |most, &source| most.max(source)) - shared < WINDOW as i32 {
-                windows = [shared; 2];
-            }
-            let mut indices = [KEEP; VECTOR];
-            for (byte, (index, source)) in indices.iter_mut().zip(&mut left).enumerate() {
-                let within = *source - if byte < WINDOW { windows[0] } else { windows[1] };
-                (*index, *source) =
-                    if within < WINDOW as i32 && *source != DONE { (within as u8, DONE) } else { (KEEP, *source) };
-            }
-            self.spreads &= windows[0] == windows[1] && self.passes.len() == first;
-            self.passes.push(Pass { indices, windows: windows.map(|window| window as isize), dst });
-        }
-        true
+        Some(Self { unit, passes, starts, spreads, span, end: end.addr() })
     }
 
     /// Copies a block; see [`Unit::for_each`].
+    ///
+    /// No store's address comes from the table. Where loads may not pass older stores whose address
+    /// is unknown, as in many virtual machines, that would cost a load's latency for each vector.
     #[inline(always)]
-    pub unsafe fn copy<S: Simd>(&self, simd: S, outer: &[Axis], split: Axis, origin: Place) {
-        // SAFETY: `for_each_unit` keeps every window readable, and each pass stores within its unit.
+    pub unsafe fn copy<S: Simd>(&self, simd: S, block: &Block<'_>, origin: Place) {
+        let last = self.unit.bytes() - VECTOR;
+        // SAFETY: `for_each_unit` keeps every window readable, and each store lies within its unit.
         unsafe {
             if self.spreads {
                 self.for_each_unit(
-                    outer,
-                    split,
+                    block,
                     origin,
                     #[inline(always)]
-                    |at, passes| {
-                        for pass in passes {
-                            let bytes = u8x32::block_splat(window(simd, at, pass.windows[0]));
-                            store(at, pass, bytes.swizzle_dyn_within_blocks(u8x32::load_array(simd, pass.indices)));
+                    |at, first, passes| {
+                        let (final_pass, passes) = passes.split_last().unwrap_unchecked();
+                        for (vector, pass) in (first..).zip(passes) {
+                            store(at, vector * VECTOR, spread(simd, at, pass));
                         }
+                        store(at, last, spread(simd, at, final_pass));
                     },
                 );
             } else {
                 self.for_each_unit(
-                    outer,
-                    split,
+                    block,
                     origin,
                     #[inline(always)]
-                    |at, passes| {
-                        // Every pass stores, which is cheaper than a branch. A vector's last one sets it right.
-                        let mut vector = u8x32::splat(simd, 0);
+                    |at, first, passes| {
+                        let (mut vector, mut offset) = (u8x32::splat(simd, 0), first * VECTOR);
                         for pass in passes {
                             let indices = u8x32::load_array(simd, pass.indices);
                             let bytes = window(simd, at, pass.windows[0]).combine(window(simd, at, pass.windows[1]));
-                            vector = indices
-                                .bitcast::<i8x32<S>>()
-                                .simd_lt(0)
-                                .select(vector, bytes.swizzle_dyn_within_blocks(indices));
-                            store(at, pass, vector);
+                            let kept = indices.bitcast::<i8x32<S>>().simd_lt(0);
+                            vector = kept.select(vector, bytes.swizzle_dyn_within_blocks(indices));
+                            if pass.stores {
+                                store(at, offset.min(last), vector);
+                                offset += VECTOR;
+                            }
                         }
                     },
                 );
@@ -168,14 +137,14 @@ impl Shuffle {
         }
     }
 
-    /// Gives `copy` each unit, with its source at the start of its span, and the passes still to do.
+    /// Gives `copy` each unit with its source at the start of its span, the first vector that is
+    /// still to do, and the passes from there on, of which there is at least one.
     #[inline(always)]
-    unsafe fn for_each_unit(&self, outer: &[Axis], split: Axis, origin: Place, copy: impl Fn(Place, &[Pass])) {
-        let (passes, span, end, row) = (&self.passes[..], self.span.len(), self.end, self.unit.row);
+    unsafe fn for_each_unit(&self, block: &Block<'_>, origin: Place, copy: impl Fn(Place, usize, &[Pass])) {
+        let (passes, span, end, row) = (self.passes, self.span.len(), self.end, self.unit.row);
         let mut staged = [0; WINDOW];
         self.unit.for_each(
-            outer,
-            split,
+            block,
             origin.offset(self.span.start, 0),
             #[inline(always)]
             |mut at, done| {
@@ -184,22 +153,87 @@ impl Shuffle {
                     unsafe { stage(at.src, span, &mut staged) };
                     at.src = staged.as_ptr();
                 }
-                copy(at, if done == 0 { passes } else { &passes[self.starts[done * row / VECTOR].into()..] });
+                let first = done * row / VECTOR;
+                copy(at, first, if done == 0 { passes } else { &passes[self.starts[first].into()..] });
             },
         );
     }
 }
 
+/// Lists the source of each byte of a unit. `loops` come innermost first, and the first byte is at `start`.
 #[inline(always)]
-unsafe fn window<S: Simd>(simd: S, at: Place, offset: isize) -> u8x16<S> {
-    // SAFETY: the caller names a readable window.
-    u8x16::load_array(simd, unsafe { at.src.offset(offset).cast::<[u8; WINDOW]>().read() })
+fn find_sources(
+    loops: impl Iterator<Item = Axis>,
+    run: usize,
+    start: i32,
+    sources: &mut ArrayVec<i32, { MOST_BYTES + WINDOW }>,
+) {
+    const STEP: usize = 8;
+    let table = sources.as_mut_ptr();
+    let mut known = run;
+    // SAFETY: a unit has at most `MOST_BYTES`, and a step goes less than a window past it. Each step
+    // reads what is known, or what an earlier step wrote; the surplus is never used.
+    unsafe {
+        table.cast::<[i32; WINDOW]>().write(std::array::from_fn(|byte| start + byte as i32));
+        for axis in loops {
+            let (end, mut shift) = (known * axis.len, axis.src as i32);
+            while known < end {
+                for from in (0..known.min(end - known)).step_by(STEP) {
+                    let old = table.add(from).cast::<[i32; STEP]>().read();
+                    table.add(known + from).cast::<[i32; STEP]>().write(old.map(|source| source.wrapping_add(shift)));
+                }
+                (known, shift) = (end.min(2 * known), shift.wrapping_mul(2));
+            }
+        }
+        sources.set_len(known);
+    }
+}
+
+/// Marks a byte that has its pass. It is past every window.
+const PLACED: i32 = i32::MAX;
+
+/// The pass that places the lowest of the sources that are `left` in each half of a vector.
+#[inline(always)]
+fn next_pass<S: Simd>(left: &mut [i32x16<S>; 2], last_window: i32) -> Pass {
+    let mut windows = [left[0].reduce_min().min(last_window), left[1].reduce_min().min(last_window)];
+    let shared = windows[0].min(windows[1]);
+    if left[0].max(left[1]).simd_lt(shared + WINDOW as i32).all_true() {
+        windows = [shared; 2];
+    }
+    let mut indices = [KEEP; VECTOR];
+    for half in 0..2 {
+        let within = left[half] - windows[half];
+        let fits = within.simd_lt(WINDOW as i32);
+        let narrow = fits.select(within, i32x16::splat(within.simd, KEEP.into()));
+        left[half] = fits.select(i32x16::splat(within.simd, PLACED), left[half]);
+        for (index, &value) in indices[half * WINDOW..].iter_mut().zip(narrow.as_slice()) {
+            *index = value as u8;
+        }
+    }
+    Pass {
+        indices,
+        windows: [windows[0] as u32, windows[1] as u32],
+        stores: left[0].min(left[1]).simd_eq(PLACED).all_true(),
+    }
 }
 
 #[inline(always)]
-unsafe fn store<S: Simd>(at: Place, pass: &Pass, bytes: u8x32<S>) {
-    // SAFETY: the caller names a unit, within which each of its passes stores.
-    unsafe { at.dst.add(pass.dst).cast::<[u8; VECTOR]>().write(bytes.into()) }
+unsafe fn spread<S: Simd>(simd: S, at: Place, pass: &Pass) -> u8x32<S> {
+    // SAFETY: the caller names a unit whose windows are readable.
+    let bytes = u8x32::block_splat(unsafe { window(simd, at, pass.windows[0]) });
+    bytes.swizzle_dyn_within_blocks(u8x32::load_array(simd, pass.indices))
+}
+
+#[inline(always)]
+unsafe fn window<S: Simd>(simd: S, at: Place, offset: u32) -> u8x16<S> {
+    // SAFETY: the caller names a readable window.
+    u8x16::load_array(simd, unsafe { at.src.add(offset as usize).cast::<[u8; WINDOW]>().read() })
+}
+
+#[inline(always)]
+unsafe fn store<S: Simd>(at: Place, offset: usize, bytes: u8x32<S>) {
+    // SAFETY: the caller names a vector within its unit.
+    unsafe { at.dst.add(offset).cast::<[u8; VECTOR]>().write(bytes.into()) }
 }
 
 #[cold]

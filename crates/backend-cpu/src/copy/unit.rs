@@ -13,23 +13,23 @@ pub(super) struct Unit {
 }
 
 impl Unit {
-    /// The largest unit of at most `limit` bytes, which is no less than `run`. If `dense`, it is
-    /// also contiguous in the destination, and a whole number of vectors where that fits.
-    pub fn choose(loops: &[Axis], run: usize, limit: usize, dense: bool) -> Self {
+    /// The largest unit of at most `limit` bytes, which is no less than `run`, whose runs lie
+    /// `spacing` apart in the destination. It is a whole number of vectors where that fits.
+    pub fn choose(loops: &[Axis], run: usize, mut spacing: usize, limit: usize) -> Self {
         let (mut split, mut row) = (loops.len() - 1, run);
         loop {
             let axis = loops[split];
-            if dense && axis.dst != row as isize {
+            if axis.dst != spacing as isize {
                 return Self { split, group: 1, row };
             }
             if axis.len * row > limit {
                 let (most, aligned) = (limit / row, VECTOR >> (row | VECTOR).trailing_zeros());
-                return Self { split, group: if dense && most >= aligned { most & !(aligned - 1) } else { most }, row };
+                return Self { split, group: if most >= aligned { most & !(aligned - 1) } else { most }, row };
             }
             if split == 0 {
                 return Self { split, group: axis.len, row };
             }
-            (split, row) = (split - 1, row * axis.len);
+            (split, row, spacing) = (split - 1, row * axis.len, spacing * axis.len);
         }
     }
 
@@ -43,30 +43,42 @@ impl Unit {
         loops[self.split + 1..].iter().rev().copied().chain([Axis { len: self.group, ..loops[self.split] }])
     }
 
-    /// Calls `copy` for each unit of a block: `outer`, then `split`, which has at least `group` indices.
+    /// Calls `copy` for each unit of a block.
     ///
     /// A last, partial group is moved back to end where the axis does, so that nothing outside is
     /// touched. Its call gets the number of its rows that are already done.
     #[inline(always)]
-    pub fn for_each(self, outer: &[Axis], split: Axis, origin: Place, mut copy: impl FnMut(Place, usize)) {
-        let groups = split.in_steps_of(self.group, 1);
-        let mut cursor = Cursor::new(outer, origin, 0);
+    pub fn for_each(self, block: &Block<'_>, origin: Place, mut copy: impl FnMut(Place, usize)) {
+        let (split, groups) = (block.split, block.split.in_steps_of(self.group, 1));
+        let mut cursor = Cursor::new(block.middle, origin, 0);
         loop {
-            let (mut at, mut left, mut done) = (cursor.place(), split.len, 0);
-            loop {
-                copy(at, done);
-                left -= self.group - done;
-                if left >= self.group {
-                    at = at.along(groups, 1);
-                } else if left > 0 {
-                    (at, done) = (at.along(split, left), self.group - left);
-                } else {
-                    break;
+            let mut row = cursor.place();
+            for _ in 0..block.first.len {
+                let (mut at, mut left, mut done) = (row, split.len, 0);
+                loop {
+                    copy(at, done);
+                    left -= self.group - done;
+                    if left >= self.group {
+                        at = at.along(groups, 1);
+                    } else if left > 0 {
+                        (at, done) = (at.along(split, left), self.group - left);
+                    } else {
+                        break;
+                    }
                 }
+                row = row.along(block.first, 1);
             }
             if !cursor.advance() {
                 return;
             }
         }
     }
+}
+
+/// The loops of a block, around those inside its unit.
+pub(super) struct Block<'a> {
+    pub first: Axis,
+    pub middle: &'a [Axis],
+    /// The unit's own axis, with at least a group of indices.
+    pub split: Axis,
 }

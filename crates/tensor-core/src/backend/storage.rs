@@ -120,13 +120,15 @@ impl Header {
     }
 
     /// The memory, allocated now if it was only declared.
-    #[inline]
+    #[inline(always)]
     pub fn memory(&self, frozen: bool) -> Result<Memory<'_>> {
-        let header = match self.declared() {
-            Some(declared) => declared.allocate(self)?.header(),
-            None => self,
-        };
-        Ok(Memory { device: &self.device, buffer: Some(header.buffer()), address: header.address, frozen })
+        let header = if self.contents == Contents::Deferred { self.allocate_declared()? } else { self };
+        Ok(Memory { device: &self.device, header: Some(header), address: header.address, frozen })
+    }
+
+    #[cold]
+    fn allocate_declared(&self) -> Result<&Self> {
+        self.declared().map_or(Ok(self), |declared| Ok(declared.allocate(self)?.header()))
     }
 
     /// Another owner.
@@ -228,7 +230,7 @@ impl fmt::Debug for Storage {
 #[derive(Clone, Copy)]
 pub struct Memory<'a> {
     device: &'a Device,
-    buffer: Option<&'a dyn Buffer>,
+    header: Option<&'a Header>,
     address: Option<NonNull<u8>>,
     frozen: bool,
 }
@@ -237,7 +239,7 @@ impl<'a> Memory<'a> {
     /// Borrowed host memory, which has an address and no buffer.
     #[inline]
     pub(crate) fn borrowed(device: &'a Device, address: NonNull<u8>, frozen: bool) -> Self {
-        Self { device, buffer: None, address: Some(address), frozen }
+        Self { device, header: None, address: Some(address), frozen }
     }
 
     /// The device that it is on.
@@ -248,7 +250,7 @@ impl<'a> Memory<'a> {
 
     /// The backend's own handle. It is an error if the memory is borrowed or has another type.
     pub fn buffer<B: Buffer>(self) -> Result<&'a B> {
-        let buffer = self.buffer.and_then(|buffer| (buffer as &dyn Any).downcast_ref());
+        let buffer = self.header.and_then(|header| (header.buffer() as &dyn Any).downcast_ref());
         buffer.ok_or_else(|| error!(Device, "this memory on {} is not a `{}`", self.device, std::any::type_name::<B>()))
     }
 

@@ -21,7 +21,7 @@ use std::ops::Range;
 
 use axes::Axes;
 pub(crate) use axes::INLINE_RANK;
-pub use plan::{CopyAxis, CopyPlan};
+pub use plan::{CopyAxis, CopyPlan, Loops};
 pub use slice::{Slice, SliceRange};
 
 use crate::{DType, Dims, Result, ensure, error};
@@ -39,17 +39,22 @@ pub struct Layout {
 
 impl Layout {
     /// The row-major layout of `shape`.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
-        check_rank(shape.len())?;
-        let mut axes = Axes::zeroed(shape.len());
-        let (extents, strides) = axes.parts_mut();
+        check_shape(shape)?;
+        Ok(Self::row_major(shape))
+    }
+
+    /// `shape` has passed [`check_shape`].
+    #[inline(always)]
+    pub(crate) fn row_major(shape: &[usize]) -> Self {
         let mut step = 1;
-        for ((extent, stride), &given) in extents.iter_mut().zip(strides).zip(shape).rev() {
-            (*extent, *stride) = (given, step);
-            step = grow(step, given).ok_or_else(|| too_many(shape))?;
-        }
-        Ok(Self { axes, offset: 0 })
+        let axes = Axes::from_fn(shape.len(), |axis| {
+            let stride = step;
+            step *= shape[axis].max(1) as isize;
+            (shape[axis], stride)
+        });
+        Self { axes, offset: 0 }
     }
 
     /// A layout with any strides, whose first element is at `offset`.
@@ -130,10 +135,8 @@ impl Layout {
     }
 
     /// The bytes that a contiguous copy takes, or an error if no allocation can be that large.
-    #[inline]
     pub fn bytes(&self, dtype: DType) -> Result<usize> {
-        let bytes = self.numel().checked_mul(dtype.size()).filter(|&bytes| bytes <= isize::MAX as usize);
-        bytes.ok_or_else(|| error!(Overflow, "the size in bytes of {dtype} {:?} overflows", self.shape()))
+        bytes_of(self.shape(), dtype)
     }
 
     /// Whether the elements lie in row-major order with no gaps. Axes of extent 1 do not matter.
@@ -228,16 +231,22 @@ pub(crate) fn check_rank(rank: usize) -> Result<()> {
     Ok(())
 }
 
-/// Checks rules 1 and 2.
-fn check_shape(shape: &[usize]) -> Result<()> {
+/// Checks rules 1 and 2, and gives the number of elements.
+#[inline(always)]
+fn check_shape(shape: &[usize]) -> Result<usize> {
     check_rank(shape.len())?;
-    shape.iter().try_fold(1, |count, &extent| grow(count, extent)).map(drop).ok_or_else(|| too_many(shape))
+    let (mut non_zero, mut numel) = (1usize, 1usize);
+    for &extent in shape {
+        (non_zero, numel) = (non_zero.saturating_mul(extent.max(1)), numel.wrapping_mul(extent));
+    }
+    if non_zero <= isize::MAX as usize { Ok(numel) } else { Err(too_many(shape)) }
 }
 
-/// One step of the product in rule 2.
-#[inline]
-fn grow(count: isize, extent: usize) -> Option<isize> {
-    count.checked_mul(isize::try_from(extent.max(1)).ok()?)
+/// Checks `shape`, and gives the size of a contiguous tensor that has it.
+#[inline(always)]
+pub(crate) fn bytes_of(shape: &[usize], dtype: DType) -> Result<usize> {
+    let bytes = check_shape(shape)?.checked_mul(dtype.size()).filter(|&bytes| bytes <= isize::MAX as usize);
+    bytes.ok_or_else(move || error!(Overflow, "the size in bytes of {dtype} {shape:?} overflows"))
 }
 
 #[cold]

@@ -1,5 +1,7 @@
 //! A copy between two layouts, simplified once for every backend.
 
+use std::cmp::Reverse;
+
 use arrayvec::ArrayVec;
 
 use super::{MAX_RANK, advance};
@@ -21,6 +23,41 @@ impl CopyAxis {
     pub fn continues(self, inner: Self) -> bool {
         let len = inner.len as isize;
         self.dst == inner.dst.wrapping_mul(len) && self.src == inner.src.wrapping_mul(len)
+    }
+
+    #[inline]
+    fn extended_by(self, outer: Self) -> Self {
+        Self { len: self.len.wrapping_mul(outer.len), ..self }
+    }
+}
+
+/// Collects the loops of a copy, in any order. Outermost first is quickest.
+#[derive(Debug)]
+pub struct Loops<'a> {
+    done: &'a mut ArrayVec<CopyAxis, MAX_RANK>,
+    /// It is held back, since the next may merge with it.
+    last: CopyAxis,
+    any: bool,
+    in_order: bool,
+}
+
+const NO_LOOP: CopyAxis = CopyAxis { len: 1, src: 0, dst: 0 };
+
+impl Loops<'_> {
+    /// Adds a loop, of any length.
+    #[inline(always)]
+    pub fn push(&mut self, axis: CopyAxis) {
+        if axis.len < 2 || !self.any {
+            self.any &= axis.len != 0;
+        } else if self.last.continues(axis) {
+            self.last = axis.extended_by(self.last);
+        } else {
+            if self.last.len > 1 {
+                self.in_order &= self.last.dst > axis.dst;
+                self.done.push(self.last);
+            }
+            self.last = axis;
+        }
     }
 }
 
@@ -57,54 +94,41 @@ impl CopyPlan {
     /// # Panics
     ///
     /// If more than 64 axes are longer than 1, which no tensor has room for.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn set(&mut self, src_offset: usize, dst_offset: usize, axes: impl IntoIterator<Item = CopyAxis>) -> bool {
-        self.begin(src_offset, dst_offset);
-        let mut any = true;
-        axes.into_iter().for_each(|axis| {
-            any &= axis.len != 0;
-            if any && axis.len > 1 {
-                self.insert(axis);
+        self.set_with(src_offset, dst_offset, |loops| axes.into_iter().for_each(|axis| loops.push(axis)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_with(&mut self, src_offset: usize, dst_offset: usize, add: impl FnOnce(&mut Loops<'_>)) -> bool {
+        (self.src_offset, self.dst_offset) = (src_offset, dst_offset);
+        self.axes.clear();
+        let mut loops = Loops { done: &mut self.axes, last: NO_LOOP, any: true, in_order: true };
+        add(&mut loops);
+        let Loops { last, any, in_order, .. } = loops;
+        if any && last.len > 1 {
+            self.axes.push(last);
+            if !in_order || last.dst < 0 {
+                self.sort();
             }
-        });
-        self.merge();
+        }
         any
     }
 
-    #[inline]
-    fn begin(&mut self, src_offset: usize, dst_offset: usize) {
-        self.axes.clear();
-        (self.src_offset, self.dst_offset) = (src_offset, dst_offset);
-    }
-
-    /// Adds an axis, turned to run forward in the destination, at its place in the order.
-    #[inline]
-    fn insert(&mut self, mut axis: CopyAxis) {
-        if axis.dst < 0 {
+    /// Turns each axis to run forward in the destination, orders them, and merges them again.
+    fn sort(&mut self) {
+        for axis in self.axes.iter_mut().filter(|axis| axis.dst < 0) {
             self.src_offset = advance(self.src_offset, axis.len - 1, axis.src);
             self.dst_offset = advance(self.dst_offset, axis.len - 1, axis.dst);
-            (axis.src, axis.dst) = (axis.src.wrapping_neg(), axis.dst.wrapping_neg());
+            (axis.src, axis.dst) = (-axis.src, -axis.dst);
         }
-        let mut at = self.axes.len();
-        self.axes.push(axis);
-        while at > 0 && self.axes[at - 1].dst < axis.dst {
-            self.axes.swap(at - 1, at);
-            at -= 1;
-        }
-    }
-
-    #[inline]
-    fn merge(&mut self) {
+        self.axes.sort_unstable_by_key(|axis| Reverse(axis.dst));
         let mut kept = 0;
         for next in 1..self.axes.len() {
             let (outer, inner) = (self.axes[kept], self.axes[next]);
-            if outer.continues(inner) {
-                self.axes[kept] = CopyAxis { len: outer.len.wrapping_mul(inner.len), ..inner };
-            } else {
-                kept += 1;
-                self.axes[kept] = inner;
-            }
+            kept += usize::from(!outer.continues(inner));
+            self.axes[kept] = if outer.continues(inner) { inner.extended_by(outer) } else { inner };
         }
         self.axes.truncate(kept + 1);
     }

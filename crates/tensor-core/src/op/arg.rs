@@ -8,6 +8,7 @@ use crate::{AsTensor, DType, Device, Dims, Error, Meta, Scalar, Tensor, TensorRe
 /// One argument of a call.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[repr(usize)]
 pub enum Arg<'a> {
     /// An optional argument that is left out, or a value whose data inference does not have.
     Absent,
@@ -42,19 +43,9 @@ impl<'a> Arg<'a> {
         }
     }
 
-    /// The description of a tensor, with or without data.
-    #[inline]
-    pub(super) fn meta(self) -> Option<Meta> {
-        match self {
-            Self::Tensor(tensor) => Some(tensor.meta()),
-            Self::Meta(meta) => Some(meta.clone()),
-            _ => None,
-        }
-    }
-
     /// The error for a parameter that takes something else.
     #[cold]
-    pub fn unexpected(self, expected: ParamKind) -> Error {
+    pub fn unexpected(&self, expected: ParamKind) -> Error {
         error!(Argument, "expected {}, got {self}", expected.description())
     }
 }

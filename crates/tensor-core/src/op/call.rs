@@ -5,9 +5,9 @@
 use super::host_read::with_host_values;
 use super::kernel::KernelFn;
 use super::output::{Made, Slot};
-use super::{Arg, Destination, KernelCall, Op, OutputMeta, Outputs, ParamKind, PerOutput};
+use super::{Arg, Destination, KernelCall, Op, OutputMeta, Outputs, Param, ParamKind, PerOutput};
 use crate::error::in_op;
-use crate::{DType, Device, Result, bail, ensure};
+use crate::{DType, Device, Error, Result, ensure, error};
 
 /// What runs an op: the op itself, or a [`Prepared`](super::Prepared) call that remembers its work.
 #[doc(hidden)]
@@ -82,23 +82,28 @@ pub(super) fn run<R>(
         op.params,
         args,
         #[inline(always)]
-        |args| {
+        move |args| {
             let device = op.device_of(args)?;
             caller.with_plan(
                 args,
                 device,
                 #[inline(always)]
-                |outputs, kernel| {
-                    let mut slots = PerOutput::new();
-                    match destinations {
-                        None => outputs.iter().for_each(|_| slots.push(Slot::Empty)),
-                        Some(destinations) => {
-                            let (given, needed) = (destinations.len(), outputs.len());
-                            ensure!(given == needed, Argument, "expected {needed} destinations, got {given}");
-                            for (destination, meta) in destinations.iter_mut().zip(outputs) {
-                                // SAFETY: `slots` does not outlive this closure, nor do the destinations end in it.
-                                slots.push(unsafe { Slot::given(destination, meta, device)? });
-                            }
+                move |outputs, kernel| {
+                    // One output, which is by far the most usual, is not worth a list.
+                    let (mut one, mut many);
+                    let slots: &mut [Slot] = if outputs.len() == 1 {
+                        one = [Slot::Empty];
+                        &mut one
+                    } else {
+                        many = outputs.iter().map(|_| Slot::Empty).collect::<PerOutput<_>>();
+                        &mut many
+                    };
+                    if let Some(destinations) = destinations {
+                        let (given, needed) = (destinations.len(), outputs.len());
+                        ensure!(given == needed, Argument, "expected {needed} destinations, got {given}");
+                        for ((slot, destination), meta) in slots.iter_mut().zip(destinations).zip(outputs) {
+                            // SAFETY: the slots do not outlive this closure, nor do the destinations end in it.
+                            *slot = unsafe { Slot::given(destination, meta, device)? };
                         }
                     }
                     kernel(&mut KernelCall {
@@ -112,7 +117,7 @@ pub(super) fn run<R>(
                         Kernel,
                         "the kernel returned without writing an output"
                     );
-                    finish(&mut slots)
+                    finish(slots)
                 },
             )
         },
@@ -147,25 +152,19 @@ impl Op {
     /// The one device of the inputs, or the CPU if there are none.
     #[inline(always)]
     fn device_of<'a>(&self, args: &[Arg<'a>]) -> Result<&'a Device> {
-        let mut found: Option<(&str, &Device)> = None;
+        let mut found = None;
         for (param, arg) in self.params.iter().zip(args) {
-            let items = if let Arg::List(items) = arg { items } else { std::slice::from_ref(arg) };
-            for item in items {
-                let device = match (param.kind, *item) {
-                    (ParamKind::Tensor | ParamKind::TensorList, Arg::Tensor(tensor)) => tensor.home(),
-                    (ParamKind::Device, Arg::Device(device)) => device,
-                    (_, Arg::Meta(_) | Arg::PartialCounts(_)) => {
-                        bail!(Argument, "`{}` has no data, which only inference can do without", param.name)
+            match (param.kind, arg) {
+                (ParamKind::Tensor, Arg::Tensor(tensor)) => agree(&mut found, param, tensor.home())?,
+                (ParamKind::Device, Arg::Device(device)) => agree(&mut found, param, device)?,
+                (ParamKind::TensorList, Arg::List(items)) => {
+                    for item in *items {
+                        let Arg::Tensor(tensor) = item else { return Err(refused(param, item)) };
+                        agree(&mut found, param, tensor.home())?;
                     }
-                    _ => continue,
-                };
-                let (first, there) = *found.get_or_insert((param.name, device));
-                ensure!(
-                    there == device,
-                    Device,
-                    "`{first}` is on {there} but `{}` is on {device}; use `to_device`",
-                    param.name
-                );
+                }
+                (_, Arg::Meta(_) | Arg::PartialCounts(_)) => return Err(refused(param, arg)),
+                _ => {}
             }
         }
         match found {
@@ -173,4 +172,21 @@ impl Op {
             None => Device::cpu_ref(),
         }
     }
+}
+
+/// Notes the first input's device, and checks each later one against it.
+#[inline(always)]
+fn agree<'a>(found: &mut Option<(&'static str, &'a Device)>, param: &Param, device: &'a Device) -> Result<()> {
+    let (name, (first, there)) = (param.name, *found.get_or_insert((param.name, device)));
+    ensure!(there == device, Device, "`{first}` is on {there} but `{name}` is on {device}; use `to_device`");
+    Ok(())
+}
+
+#[cold]
+fn refused(param: &Param, arg: &Arg<'_>) -> Error {
+    match arg {
+        Arg::Meta(_) | Arg::PartialCounts(_) => error!(Argument, "it has no data, which only inference can do without"),
+        _ => arg.unexpected(ParamKind::Tensor),
+    }
+    .for_argument(param.name)
 }

@@ -15,7 +15,7 @@ pub trait FromArg<'a>: Sized {
     const OPTIONAL: bool = false;
 
     /// Checks and converts the argument.
-    fn from_arg(arg: Arg<'a>) -> Result<Self>;
+    fn from_arg(arg: &Arg<'a>) -> Result<Self>;
 }
 
 /// A type that a shape rule can take: `&Meta`, `&[Meta]`, [`HostRead`](crate::HostRead),
@@ -34,7 +34,7 @@ pub trait RuleParam<'a>: Sized {
     type Held;
 
     /// Checks the argument, and strips it of its data.
-    fn hold(arg: Arg<'a>) -> Result<Self::Held>;
+    fn hold(arg: &Arg<'a>) -> Result<Self::Held>;
 
     /// The parameter itself.
     fn lend(held: &'a Self::Held) -> Self;
@@ -47,8 +47,8 @@ macro_rules! attributes {
             const KIND: ParamKind = ParamKind::$kind;
 
             #[inline]
-            fn from_arg(arg: Arg<'a>) -> Result<Self> {
-                match arg {
+            fn from_arg(arg: &Arg<'a>) -> Result<Self> {
+                match *arg {
                     $($pattern => Ok($value),)*
                     _ => Err(arg.unexpected(ParamKind::$kind)),
                 }
@@ -60,7 +60,7 @@ macro_rules! attributes {
             type Held = Self;
 
             #[inline]
-            fn hold(arg: Arg<'a>) -> Result<Self> {
+            fn hold(arg: &Arg<'a>) -> Result<Self> {
                 Self::from_arg(arg)
             }
 
@@ -94,8 +94,8 @@ impl<'a> RuleParam<'a> for &'a Device {
     const KIND: ParamKind = ParamKind::Device;
     type Held = Self;
 
-    fn hold(arg: Arg<'a>) -> Result<Self> {
-        let Arg::Device(device) = arg else { return Err(arg.unexpected(ParamKind::Device)) };
+    fn hold(arg: &Arg<'a>) -> Result<Self> {
+        let Arg::Device(device) = *arg else { return Err(arg.unexpected(ParamKind::Device)) };
         Ok(device)
     }
 
@@ -108,9 +108,13 @@ impl<'a> RuleParam<'a> for &'a Meta {
     const KIND: ParamKind = ParamKind::Tensor;
     type Held = Meta;
 
-    #[inline]
-    fn hold(arg: Arg<'a>) -> Result<Meta> {
-        arg.meta().ok_or_else(|| arg.unexpected(ParamKind::Tensor))
+    #[inline(always)]
+    fn hold(arg: &Arg<'a>) -> Result<Meta> {
+        match *arg {
+            Arg::Tensor(tensor) => Ok(tensor.meta()),
+            Arg::Meta(meta) => Meta::from_fn(meta.rank(), meta.dtype(), |axis| Ok(meta.shape()[axis])),
+            _ => Err(arg.unexpected(ParamKind::Tensor)),
+        }
     }
 
     #[inline]
@@ -123,7 +127,7 @@ impl<'a> RuleParam<'a> for &'a [Meta] {
     const KIND: ParamKind = ParamKind::TensorList;
     type Held = Vec<Meta>;
 
-    fn hold(arg: Arg<'a>) -> Result<Vec<Meta>> {
+    fn hold(arg: &Arg<'a>) -> Result<Vec<Meta>> {
         each(arg, <&Meta>::hold)
     }
 
@@ -136,7 +140,7 @@ impl<'a, V: Value> RuleParam<'a> for ValueMeta<V> {
     const KIND: ParamKind = ParamKind::Value;
     type Held = ();
 
-    fn hold(arg: Arg<'a>) -> Result<()> {
+    fn hold(arg: &Arg<'a>) -> Result<()> {
         if matches!(arg, Arg::Absent) { Ok(()) } else { <&V>::from_arg(arg).map(drop) }
     }
 
@@ -151,7 +155,7 @@ impl<'a, P: RuleParam<'a, Held: 'a>> RuleParam<'a> for Option<P> {
     type Held = Option<P::Held>;
 
     #[inline]
-    fn hold(arg: Arg<'a>) -> Result<Self::Held> {
+    fn hold(arg: &Arg<'a>) -> Result<Self::Held> {
         if matches!(arg, Arg::Absent) { Ok(None) } else { P::hold(arg).map(Some) }
     }
 
@@ -165,8 +169,8 @@ impl<'a> FromArg<'a> for &'a TensorRef<'a> {
     const KIND: ParamKind = ParamKind::Tensor;
 
     #[inline]
-    fn from_arg(arg: Arg<'a>) -> Result<Self> {
-        let Arg::Tensor(tensor) = arg else { return Err(arg.unexpected(ParamKind::Tensor)) };
+    fn from_arg(arg: &Arg<'a>) -> Result<Self> {
+        let Arg::Tensor(tensor) = *arg else { return Err(arg.unexpected(ParamKind::Tensor)) };
         Ok(tensor)
     }
 }
@@ -175,7 +179,7 @@ impl<'a> FromArg<'a> for TensorRef<'a> {
     const KIND: ParamKind = ParamKind::Tensor;
 
     #[inline]
-    fn from_arg(arg: Arg<'a>) -> Result<Self> {
+    fn from_arg(arg: &Arg<'a>) -> Result<Self> {
         <&Self>::from_arg(arg).cloned()
     }
 }
@@ -184,8 +188,8 @@ impl<'a> FromArg<'a> for TensorRef<'a> {
 impl<'a, V: Value> FromArg<'a> for &'a V {
     const KIND: ParamKind = ParamKind::Value;
 
-    fn from_arg(arg: Arg<'a>) -> Result<Self> {
-        let Arg::Value(value) = arg else { return Err(arg.unexpected(ParamKind::Value)) };
+    fn from_arg(arg: &Arg<'a>) -> Result<Self> {
+        let Arg::Value(value) = *arg else { return Err(arg.unexpected(ParamKind::Value)) };
         value.downcast_ref()
     }
 }
@@ -196,7 +200,7 @@ impl<'a, P: FromArg<'a>> FromArg<'a> for Vec<P> {
         ParamKind::TensorList
     };
 
-    fn from_arg(arg: Arg<'a>) -> Result<Self> {
+    fn from_arg(arg: &Arg<'a>) -> Result<Self> {
         each(arg, P::from_arg)
     }
 }
@@ -206,13 +210,13 @@ impl<'a, P: FromArg<'a>> FromArg<'a> for Option<P> {
     const OPTIONAL: bool = true;
 
     #[inline]
-    fn from_arg(arg: Arg<'a>) -> Result<Self> {
+    fn from_arg(arg: &Arg<'a>) -> Result<Self> {
         if matches!(arg, Arg::Absent) { Ok(None) } else { P::from_arg(arg).map(Some) }
     }
 }
 
-fn each<'a, T>(list: Arg<'a>, convert: impl Fn(Arg<'a>) -> Result<T>) -> Result<Vec<T>> {
-    let Arg::List(items) = list else { return Err(list.unexpected(ParamKind::TensorList)) };
-    let entry = |(index, &item)| convert(item).map_err(|error| error.context(format_args!("entry {index}")));
+fn each<'a, T>(list: &Arg<'a>, convert: impl Fn(&Arg<'a>) -> Result<T>) -> Result<Vec<T>> {
+    let Arg::List(items) = *list else { return Err(list.unexpected(ParamKind::TensorList)) };
+    let entry = |(index, item)| convert(item).map_err(|error| error.context(format_args!("entry {index}")));
     items.iter().enumerate().map(entry).collect()
 }

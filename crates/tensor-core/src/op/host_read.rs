@@ -29,8 +29,8 @@ impl<'a> RuleParam<'a> for HostRead<'a> {
     const KIND: ParamKind = ParamKind::HostRead;
     type Held = (Meta, Option<&'a TensorRef<'a>>);
 
-    fn hold(arg: Arg<'a>) -> Result<Self::Held> {
-        Ok((<&Meta>::hold(arg)?, if let Arg::Tensor(tensor) = arg { Some(tensor) } else { None }))
+    fn hold(arg: &Arg<'a>) -> Result<Self::Held> {
+        Ok((<&Meta>::hold(arg)?, if let Arg::Tensor(tensor) = *arg { Some(tensor) } else { None }))
     }
 
     fn lend((meta, values): &'a Self::Held) -> Self {
@@ -48,7 +48,9 @@ pub struct Counts<'a>(&'a [i64]);
 impl<'a> Counts<'a> {
     #[inline]
     pub(super) fn checked(values: &'a [i64]) -> Result<Self> {
-        values.iter().enumerate().try_for_each(|(index, &value)| check_count(index, value))?;
+        for (index, &value) in values.iter().enumerate() {
+            check_count(index, value)?;
+        }
         Ok(Self(values))
     }
 
@@ -68,10 +70,16 @@ impl<'a> Counts<'a> {
         self.0.is_empty()
     }
 
+    /// The count at `index`, which panics out of bounds as `[]` does.
+    #[inline]
+    pub fn at(self, index: usize) -> Extent {
+        usize::try_from(self.0[index]).map_or(Extent::UNKNOWN, Extent::from)
+    }
+
     /// The counts.
     #[inline]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Extent> + ExactSizeIterator + Clone {
-        self.0.iter().map(|&count| usize::try_from(count).map_or(Extent::UNKNOWN, Extent::from))
+        (0..self.len()).map(move |index| self.at(index))
     }
 
     /// The counts as numbers, with -1 for unknown.
@@ -89,7 +97,7 @@ impl std::fmt::Debug for Counts<'_> {
 
 #[inline]
 fn check_count(index: usize, value: i64) -> Result<()> {
-    ensure!(value >= 0, Argument, "entry {index} is {value}, but a count must not be negative");
+    ensure!(value >= 0, Argument, "entry {} is {}, but a count must not be negative", { index }, { value });
     Ok(())
 }
 
@@ -100,15 +108,22 @@ pub(super) fn with_host_values<R>(
     args: &[Arg<'_>],
     body: impl FnOnce(&[Arg<'_>]) -> Result<R>,
 ) -> Result<R> {
-    let (mut fetched, mut replaced) = (None, None);
-    if params.iter().zip(args).any(|(param, &arg)| needs_fetch(param, arg)) {
-        replaced = Some(fetched.insert(Fetched::new(params, args)?).substitute(args));
+    #[cold]
+    #[inline(never)]
+    fn after_fetching<R>(params: &[Param], args: &[Arg<'_>], body: impl FnOnce(&[Arg<'_>]) -> Result<R>) -> Result<R> {
+        body(&Fetched::new(params, args)?.substitute(args))
     }
-    body(replaced.as_deref().unwrap_or(args))
+
+    for (param, arg) in params.iter().zip(args) {
+        if needs_fetch(param, arg) {
+            return after_fetching(params, args, body);
+        }
+    }
+    body(args)
 }
 
 #[inline(always)]
-fn needs_fetch(param: &Param, arg: Arg<'_>) -> bool {
+fn needs_fetch(param: &Param, arg: &Arg<'_>) -> bool {
     match (param.kind, arg) {
         (ParamKind::Counts, Arg::Tensor(_) | Arg::Meta(_) | Arg::List(_)) => true,
         (ParamKind::HostRead, Arg::Tensor(tensor)) => !tensor.device().is_host(),
@@ -143,7 +158,7 @@ impl Fetched {
         let mut fetched = Self::default();
         let mut sources = Dims::new();
         for (index, (param, &arg)) in
-            params.iter().zip(args).enumerate().filter(|(_, (param, arg))| needs_fetch(param, **arg))
+            params.iter().zip(args).enumerate().filter(|(_, (param, arg))| needs_fetch(param, arg))
         {
             let replacement = match (param.kind, arg) {
                 (ParamKind::HostRead, Arg::Tensor(tensor)) => {
@@ -234,7 +249,7 @@ impl Fetched {
 
 /// How many counts a tensor holds.
 fn counts_in(entry: Arg<'_>, in_list: bool) -> Result<usize> {
-    let Some(meta) = entry.meta() else { bail!(Argument, "expected an integer or a tensor, got {entry}") };
+    let Ok(meta) = <&Meta>::hold(&entry) else { bail!(Argument, "expected an integer or a tensor, got {entry}") };
     ensure!(matches!(meta.dtype(), DType::I32 | DType::I64), DType, "a tensor of counts is i32 or i64, got {meta}");
     let numel = meta.numel()?;
     if in_list {

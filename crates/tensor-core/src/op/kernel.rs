@@ -144,7 +144,7 @@ impl Op {
     }
 
     /// A call with no tensor in or out has no dtype, and takes a kernel that is for all.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_kernel(&self, device: &Device, dtype: Option<DType>) -> Result<KernelFn> {
         let (backend, dtype) = (device.backend_id(), dtype.unwrap_or(DType::Bool));
         let (mut own, mut shared) = (None, None);

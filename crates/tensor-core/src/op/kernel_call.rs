@@ -84,7 +84,7 @@ impl<'a, P: FromArg<'a>> KernelParam<'a, Arg<'static>> for P {
 
     #[inline]
     fn take(call: &mut KernelCall<'a>, index: usize) -> Result<Self> {
-        P::from_arg(call.args[index]).map_err(|error| error.for_argument(call.params[index].name))
+        P::from_arg(&call.args[index]).map_err(|error| error.for_argument(call.params[index].name))
     }
 }
 

@@ -4,7 +4,9 @@ use std::any::{Any, TypeId, type_name};
 use std::ptr::NonNull;
 
 use super::{OutputKind, OutputMeta};
-use crate::{AsTensor, Device, Meta, Result, SmallVec, Tensor, TensorMut, Value, ValueMeta, WriteOnly, bail, ensure};
+use crate::{
+    AsTensor, Device, Meta, Result, SmallVec, Storage, Tensor, TensorMut, Value, ValueMeta, WriteOnly, bail, ensure,
+};
 
 /// One item for each output of a call.
 pub type PerOutput<T> = SmallVec<T, 2>;
@@ -32,6 +34,7 @@ impl<'a, V: Value> From<&'a mut V> for Destination<'a> {
 
 /// One output during a call. It has no lifetime, which keeps kernels' signatures simple; the call
 /// that fills it with a borrow also drops it.
+#[repr(usize)]
 pub(super) enum Slot {
     Empty,
     Made(Tensor),
@@ -46,7 +49,7 @@ impl Slot {
     /// # Safety
     ///
     /// The slot is dropped before the destination's borrow ends.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn given(destination: &mut Destination<'_>, meta: &OutputMeta, device: &Device) -> Result<Self> {
         let tensor = match (destination, meta) {
             (Destination::Tensor(tensor), OutputMeta::Tensor(_)) => tensor.reborrow(),
@@ -131,7 +134,8 @@ impl<'a> Output<'a> {
     /// It, filled with zeros. So is a caller's destination, so that both forms of a call agree.
     pub fn zeroed(self) -> Result<TensorMut<'a>> {
         let given = matches!(self.slot, Slot::Given { .. });
-        let mut tensor = self.open(|shape, dtype, device| Tensor::zeros_on(shape, dtype, device))?;
+        // SAFETY: a new tensor is zeros.
+        let mut tensor = unsafe { self.open(Storage::zeroed)? };
         if given {
             tensor.fill(0)?;
         }
@@ -143,10 +147,10 @@ impl<'a> Output<'a> {
     /// # Safety
     ///
     /// If the kernel returns `Ok`, it has written every element.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn uninit(self) -> Result<WriteOnly<'a>> {
         // SAFETY: nothing can read the tensor unless the kernel returns `Ok`.
-        Ok(self.open(|shape, dtype, device| unsafe { Tensor::uninit(shape, dtype, device) })?.into_write_only())
+        Ok(unsafe { self.open(Storage::uninit)? }.into_write_only())
     }
 
     /// Makes `tensor` the output, or copies it to the caller's destination. It must fit
@@ -162,19 +166,21 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    #[inline]
-    fn open(self, allocate: impl FnOnce(&[usize], crate::DType, &Device) -> Result<Tensor>) -> Result<TensorMut<'a>> {
+    /// # Safety
+    ///
+    /// Every element is written before the kernel returns `Ok`, unless `storage` gives zeros.
+    #[inline(always)]
+    unsafe fn open(self, storage: impl FnOnce(&Device, usize) -> Result<Storage>) -> Result<TensorMut<'a>> {
         let shape = self.meta.known_shape().map_err(|error| error.context("the kernel must use `Output::set`"))?;
-        if let Slot::Empty = self.slot {
-            *self.slot = Slot::Made(allocate(&shape, self.meta.dtype(), self.device)?);
+        if let Slot::Given { tensor, taken } = self.slot {
+            *taken = true;
+            return Ok(tensor.reborrow());
         }
-        match self.slot {
-            Slot::Made(tensor) => Ok(tensor.exclusive()),
-            Slot::Given { tensor, taken } => {
-                *taken = true;
-                Ok(tensor.reborrow())
-            }
-            _ => unreachable!("an `Output` is made only for a tensor's slot"),
+        // SAFETY: the caller's promise carries over. The slot keeps the tensor for `'a`, and does
+        // not touch it; and it was empty, so nothing is leaked.
+        unsafe {
+            let keep = |tensor| std::ptr::write(self.slot, Slot::Made(tensor));
+            Tensor::allocate_and_lend(shape, self.meta.dtype(), self.device, storage, keep)
         }
     }
 }
@@ -230,21 +236,25 @@ impl Outputs for Meta {
     type Values = Tensor;
     type Destinations<'a> = TensorMut<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn describe(self, metas: &mut PerOutput<OutputMeta>) {
         metas.push(OutputMeta::Tensor(self));
     }
 
-    #[inline]
+    #[inline(always)]
     fn erase<'a>(tensor: TensorMut<'a>, erased: &mut PerOutput<Destination<'a>>) {
         erased.push(Destination::Tensor(tensor));
     }
 
-    #[inline]
+    #[inline(always)]
     fn collect(made: &mut Made<'_>) -> Result<Tensor> {
-        match made.0.next().map(|slot| std::mem::replace(slot, Slot::Empty)) {
-            Some(Slot::Made(tensor)) => Ok(tensor),
-            _ => bail!(Kernel, "an output is missing"),
+        let Some(slot) = made.0.next() else { bail!(Kernel, "an output is missing") };
+        let Slot::Made(tensor) = &*slot else { bail!(Kernel, "an output is not a new tensor") };
+        // SAFETY: the tensor is moved out and its slot forgets it. `mem::replace` would copy it twice.
+        unsafe {
+            let tensor = std::ptr::read(tensor);
+            std::ptr::write(slot, Slot::Empty);
+            Ok(tensor)
         }
     }
 }

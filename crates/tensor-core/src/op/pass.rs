@@ -85,7 +85,7 @@ impl<'a, T: TensorArg> From<&'a T> for Count<'a> {
 macro_rules! pass {
     ($([$($generics:tt)*] $param:ty: $argument:ty $(where [$($bounds:tt)*])? => |$self:ident| $passed:expr;)*) => {$(
         impl<$($generics)*> Pass<$param> for $argument $(where $($bounds)*)? {
-            #[inline]
+            #[inline(always)]
             fn pass(&$self) -> Result<Passed<'_>> {
                 Ok($passed)
             }

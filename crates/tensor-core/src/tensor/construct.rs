@@ -6,30 +6,44 @@ use std::ptr::NonNull;
 use super::{Origin, Tensor, TensorMut, TensorRef, WriteOnly};
 use crate::backend::VecBuffer;
 use crate::error::in_op;
+use crate::layout::bytes_of;
 use crate::{Allocation, DType, Device, Element, Layout, Result, Scalar, Storage, ensure, with_element};
 
 /// Constructors. Those that name no device use the CPU.
 impl Tensor {
-    #[inline]
-    fn with_storage_from(
+    /// # Safety
+    ///
+    /// Every element is written before any is read, unless `storage` gives zeros.
+    #[inline(always)]
+    unsafe fn allocate(
         shape: &[usize],
         dtype: DType,
         device: &Device,
         storage: impl FnOnce(&Device, usize) -> Result<Storage>,
     ) -> Result<Self> {
-        device.check_stores(dtype)?;
-        let layout = Layout::contiguous(shape)?;
-        let storage =
-            storage(device, layout.bytes(dtype)?).map_err(|error| error.context(format_args!("{dtype} {shape:?}")))?;
-        Ok(Self::assemble(storage, dtype, layout))
+        let storage = checked_storage(shape, dtype, device, storage)?;
+        Ok(Self::assemble(storage, dtype, Layout::row_major(shape)))
     }
 
+    /// As [`allocate`](Self::allocate), and gives the tensor to `keep` and returns a view to write it.
+    ///
     /// # Safety
     ///
-    /// Every element is written before any is read.
-    #[inline]
-    pub(crate) unsafe fn uninit(shape: &[usize], dtype: DType, device: &Device) -> Result<Self> {
-        Self::with_storage_from(shape, dtype, device, Storage::uninit)
+    /// As for `allocate`; and the tensor is kept, untouched, for `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn allocate_and_lend<'a>(
+        shape: &[usize],
+        dtype: DType,
+        device: &Device,
+        storage: impl FnOnce(&Device, usize) -> Result<Storage>,
+        keep: impl FnOnce(Self),
+    ) -> Result<TensorMut<'a>> {
+        let tensor = Self::assemble(checked_storage(shape, dtype, device, storage)?, dtype, Layout::row_major(shape));
+        let pointer = tensor.view.pointer;
+        keep(tensor);
+        // Working the layout out again is quicker than copying it while its stores are in flight.
+        let layout = Layout::row_major(shape);
+        Ok(TensorMut { view: TensorRef { layout, pointer, origin: Origin::Exclusive, dtype, borrow: PhantomData } })
     }
 
     /// A contiguous tensor that `write` fills, without zeroing it first.
@@ -45,7 +59,7 @@ impl Tensor {
         write: impl FnOnce(WriteOnly<'_>) -> Result<()>,
     ) -> Result<Self> {
         // SAFETY: `write` cannot read, and the tensor is dropped unless it wrote everything.
-        let mut tensor = unsafe { Self::uninit(shape.as_ref(), dtype, device)? };
+        let mut tensor = unsafe { Self::allocate(shape.as_ref(), dtype, device, Storage::uninit)? };
         write(tensor.exclusive().into_write_only())?;
         Ok(tensor)
     }
@@ -57,17 +71,18 @@ impl Tensor {
 
     /// All zeros, on `device`.
     pub fn zeros_on(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Result<Self> {
-        in_op("zeros", || Self::with_storage_from(shape.as_ref(), dtype, device, Storage::zeroed))
+        // SAFETY: the storage is zeros.
+        in_op("zeros", || unsafe { Self::allocate(shape.as_ref(), dtype, device, Storage::zeroed) })
     }
 
     /// All ones.
     pub fn ones(shape: impl AsRef<[usize]>, dtype: DType) -> Result<Self> {
-        Self::full(shape, 1, dtype)
+        Self::ones_on(shape, dtype, Device::cpu_ref()?)
     }
 
     /// All ones, on `device`.
     pub fn ones_on(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Result<Self> {
-        Self::full_on(shape, 1, dtype, device)
+        in_op("ones", || Self::full_on(shape, 1, dtype, device))
     }
 
     /// `value` everywhere. An integer that `dtype` cannot hold is an error.
@@ -89,8 +104,9 @@ impl Tensor {
     /// Zeros that take no memory until their data is first used. Asking for metadata and taking
     /// views do not count as a use, and threads that race to the first one allocate once.
     pub fn declare(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Result<Self> {
-        in_op("declare", || {
-            Self::with_storage_from(shape.as_ref(), dtype, device, |device, bytes| Ok(Storage::declared(device, bytes)))
+        // SAFETY: the storage reads as zeros.
+        in_op("declare", || unsafe {
+            Self::allocate(shape.as_ref(), dtype, device, |device, bytes| Ok(Storage::declared(device, bytes)))
         })
     }
 
@@ -195,6 +211,17 @@ impl<'a> TensorMut<'a> {
         let layout = in_op("from_slice", || layout_of(data.len(), shape.as_ref()))?;
         Ok(Self { view: TensorRef::on_host(NonNull::from(data).cast(), Origin::Scattered, T::DTYPE, layout)? })
     }
+}
+
+#[inline(always)]
+fn checked_storage(
+    shape: &[usize],
+    dtype: DType,
+    device: &Device,
+    storage: impl FnOnce(&Device, usize) -> Result<Storage>,
+) -> Result<Storage> {
+    device.check_stores(dtype)?;
+    storage(device, bytes_of(shape, dtype)?).map_err(move |error| error.context(format_args!("{dtype} {shape:?}")))
 }
 
 fn layout_of(len: usize, shape: &[usize]) -> Result<Layout> {

@@ -3,10 +3,10 @@
 use std::mem::MaybeUninit;
 
 use super::{Tensor, TensorRef, WriteOnly};
-use crate::{CopyAxis, CopyPlan, DType, Device, Layout, Result, Scalar, ensure};
+use crate::{CopyAxis, CopyPlan, DType, Device, Layout, Loops, Result, Scalar, ensure};
 
 impl WriteOnly<'_> {
-    /// Copies from `src` by any loops, casting if the dtypes differ. Both are on one device, and
+    /// Copies from `src` by the loops that `add` gives, casting if the dtypes differ. Both are on one device, and
     /// the loops start at each side's first element.
     ///
     /// This is the copy engine itself, for an op whose loops are not the axes of one view. Tile, for
@@ -16,10 +16,10 @@ impl WriteOnly<'_> {
     ///
     /// The loops reach only elements of `src` and of `self`, and none of `self` twice. No other thread
     /// writes those elements of `self` meanwhile.
-    #[inline]
-    pub unsafe fn copy_loops(&self, src: &TensorRef<'_>, loops: impl IntoIterator<Item = CopyAxis>) -> Result<()> {
+    #[inline(always)]
+    pub unsafe fn copy_loops(&self, src: &TensorRef<'_>, add: impl FnOnce(&mut Loops<'_>)) -> Result<()> {
         let mut plan = CopyPlan::default();
-        if !plan.set(src.offset(), self.offset(), loops) {
+        if !plan.set_with(src.offset(), self.offset(), add) {
             return Ok(());
         }
         let (from, to) = (src.resolve()?, self.view.resolve()?);
@@ -42,9 +42,9 @@ impl WriteOnly<'_> {
         if src.device() != self.device() {
             return self.transfer(src);
         }
-        let loops = self.layout().axes().zip(stretched.strides()).map(|((len, dst), &src)| CopyAxis { len, src, dst });
+        let axes = self.layout().axes().zip(stretched.strides()).map(|((len, dst), &src)| CopyAxis { len, src, dst });
         // SAFETY: the loops are the axes of `self` and of a broadcast of `src`.
-        unsafe { self.copy_loops(src, loops) }
+        unsafe { self.copy_loops(src, |loops| axes.for_each(|axis| loops.push(axis))) }
     }
 
     /// Only contiguous bytes cross between the CPU and a device. The source's side gathers them,

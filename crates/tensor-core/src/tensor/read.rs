@@ -83,9 +83,9 @@ impl_for!(
         }
 
         /// Its dtype and shape, as shape rules see them.
-        #[inline]
+        #[inline(always)]
         pub fn meta(&self) -> Meta {
-            Meta::new(self.shape(), self.dtype())
+            Meta::of(self.shape(), self.dtype())
         }
 
         /// False only for a [declared](Tensor::declare) tensor whose data has not been used.
