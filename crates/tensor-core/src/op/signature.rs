@@ -81,7 +81,7 @@ pub const fn check_param<S: Signature>(kernel: KernelSignature, index: usize) ->
     match role {
         Role::Context => Verdict::FINE,
         Role::Output(kind) => {
-            let nth = count_outputs(kernel.split_at(index).0);
+            let nth = count_outputs::<S>(kernel.split_at(index).0);
             if position(S::PARAMS, name) < S::PARAMS.len() {
                 Verdict::of(&["`", name, "` is an input of op `", S::NAME, "`, so its kernel cannot write to it"])
             } else if nth >= S::OUTPUTS.len() {
@@ -128,7 +128,7 @@ pub const fn check_complete<S: Signature>(kernel: KernelSignature) -> Verdict {
         }
         params = rest;
     }
-    if count_outputs(kernel) < S::OUTPUTS.len() {
+    if count_outputs::<S>(kernel) < S::OUTPUTS.len() {
         return Verdict::of(&["this kernel lacks an output of op `", S::NAME, "`: "])
             .and(&["add a parameter of type `AccessorMut`, `TensorMut` or `Output`"]);
     }
@@ -177,10 +177,14 @@ const fn unknown<S: Signature>(name: &str) -> Verdict {
     verdict.and(&[". An output has a type that can be written: `AccessorMut`, `TensorMut` or `Output`"])
 }
 
-const fn count_outputs(kernel: &[(&str, Role)]) -> usize {
+/// An input that is taken as writable does not count, or a true output would be blamed beside it.
+const fn count_outputs<S: Signature>(kernel: &[(&str, Role)]) -> usize {
     match kernel {
         [] => 0,
-        [(_, role), rest @ ..] => matches!(role, Role::Output(_)) as usize + count_outputs(rest),
+        [(name, Role::Output(_)), rest @ ..] if position(S::PARAMS, name) == S::PARAMS.len() => {
+            1 + count_outputs::<S>(rest)
+        }
+        [_, rest @ ..] => count_outputs::<S>(rest),
     }
 }
 
