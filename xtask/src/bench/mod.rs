@@ -1,0 +1,17 @@
+//! The tasks that measure axten.
+//!
+//! Nothing is timed in this process. It hands cases to [runners](runner::Runner), one after
+//! another, so that no library shares the machine with another's threads or memory.
+
+mod chart;
+pub mod compare;
+pub mod footprint;
+mod machine;
+mod markdown;
+mod peers;
+mod random;
+mod report;
+mod runner;
+pub mod single;
+pub mod sweep;
+mod timing;

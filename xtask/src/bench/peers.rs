@@ -1,0 +1,180 @@
+//! The libraries that axten is compared with: installing them, timing them, and keeping their times.
+
+use std::collections::BTreeMap;
+use std::iter::zip;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use axten_bench_harness::Case;
+use serde::{Deserialize, Serialize};
+use xshell::cmd;
+
+use super::machine;
+use super::runner::Runner;
+use crate::workspace::Workspace;
+
+/// How much a peer's time can differ from one process to the next, with where `malloc` happens to
+/// put its output. A peer within this factor of the best is timed again in a new process.
+const LUCK: f64 = 2.0;
+
+/// The language that a peer is called from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    /// It is timed by `benches/peers.py`.
+    Python,
+    /// It is timed by the crate in `benches/peers`.
+    Rust,
+}
+
+/// A library that axten is compared with.
+pub struct Peer {
+    /// Its name in reports.
+    pub name: &'static str,
+    /// The language that it is called from.
+    pub language: Language,
+    /// The name by which its runner knows it.
+    package: &'static str,
+    /// Whether it has threads, and so is timed both on one and on all.
+    threaded: bool,
+}
+
+/// Every peer.
+pub const PEERS: &[Peer] = &[
+    Peer { name: "NumPy", language: Language::Python, package: "numpy", threaded: false },
+    Peer { name: "PyTorch", language: Language::Python, package: "torch", threaded: true },
+    Peer { name: "Paddle", language: Language::Python, package: "paddlepaddle", threaded: true },
+    Peer { name: "ONNX Runtime", language: Language::Python, package: "onnxruntime", threaded: true },
+    Peer { name: "candle", language: Language::Rust, package: "candle-core", threaded: true },
+    Peer { name: "ndarray", language: Language::Rust, package: "ndarray", threaded: false },
+    Peer { name: "rten", language: Language::Rust, package: "rten", threaded: true },
+];
+
+impl Peer {
+    fn runner(&self, workspace: &Workspace, threads: usize) -> Runner {
+        let threads = threads.to_string();
+        let mut command;
+        match self.language {
+            Language::Python => {
+                command = Command::new(directory(workspace).join("venv/bin/python"));
+                command.arg(workspace.root.join("benches/peers.py")).args([self.package, &threads]);
+            }
+            Language::Rust => {
+                command = Command::new(directory(workspace).join("rust/release/axten-peers"));
+                command.arg(self.package);
+            }
+        }
+        command
+            .envs(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"].map(|name| (name, &threads)))
+            // Unbound, two of PyTorch's threads can share a core, and a call takes far longer.
+            .env("OMP_PROC_BIND", "true")
+            .env_remove("OPENBLAS_CORETYPE")
+            .env_remove("OPENBLAS_L2_SIZE");
+        Runner(command)
+    }
+}
+
+/// What was last measured of one peer.
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    version: String,
+    /// By the case's whole description, so that an edited case never meets its old time.
+    micros: BTreeMap<String, f64>,
+}
+
+/// The peers' times, which are kept between runs so that axten can be timed alone.
+#[derive(Default, Serialize, Deserialize)]
+pub struct PeerTimes(BTreeMap<String, Record>);
+
+impl PeerTimes {
+    /// Reads what earlier runs have kept, if anything.
+    pub fn load(workspace: &Workspace) -> Result<Self> {
+        let path = Self::path(workspace);
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        Ok(serde_json::from_str(&workspace.shell()?.read_file(path)?)?)
+    }
+
+    /// Installs the peers, times each at its best on `cases`, and keeps the result.
+    pub fn measure(&mut self, workspace: &Workspace, cases: &[Case], seconds: f64) -> Result<()> {
+        install(workspace)?;
+        for record in self.0.values_mut() {
+            for case in cases {
+                record.micros.remove(&case.to_string());
+            }
+        }
+        for peer in PEERS {
+            self.improve(workspace, peer, cases, seconds)?;
+        }
+        for peer in PEERS {
+            let contested: Vec<_> = cases.iter().filter(|case| self.is_contender(peer, case)).cloned().collect();
+            if !contested.is_empty() {
+                self.improve(workspace, peer, &contested, seconds)?;
+            }
+        }
+        let json = serde_json::to_string_pretty(self)?;
+        Ok(workspace.shell()?.write_file(Self::path(workspace), json)?)
+    }
+
+    /// The time of `peer` on `case` in microseconds, if it has been measured.
+    pub fn get(&self, peer: &Peer, case: &Case) -> Option<f64> {
+        self.0.get(peer.name)?.micros.get(&case.to_string()).copied()
+    }
+
+    /// The fastest peer on `case`, and its time.
+    pub fn best(&self, case: &Case) -> Option<(&'static Peer, f64)> {
+        let times = PEERS.iter().filter_map(|peer| Some((peer, self.get(peer, case)?)));
+        times.min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// The name and version of each peer that has been measured.
+    pub fn versions(&self) -> Vec<String> {
+        let version = |peer: &Peer| Some(format!("{} {}", peer.name, self.0.get(peer.name)?.version));
+        PEERS.iter().filter_map(version).collect()
+    }
+
+    /// Times `peer` on one thread and on all, and keeps the least time seen for each case.
+    fn improve(&mut self, workspace: &Workspace, peer: &Peer, cases: &[Case], seconds: f64) -> Result<()> {
+        let record = self.0.entry(peer.name.into()).or_default();
+        let all = Some(machine::threads()).filter(|&all| peer.threaded && all > 1);
+        for threads in [1].into_iter().chain(all) {
+            eprintln!("timing {} (threads: {threads}, cases: {})", peer.name, cases.len());
+            let answer = peer.runner(workspace, threads).run(cases, seconds)?;
+            record.version = answer.version;
+            for (case, micros) in zip(cases, answer.figures) {
+                let Some(micros) = micros else { continue };
+                let best = record.micros.entry(case.to_string()).or_insert(micros);
+                *best = best.min(micros);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_contender(&self, peer: &Peer, case: &Case) -> bool {
+        let times = self.get(peer, case).zip(self.best(case));
+        times.is_some_and(|(own, (_, best))| own <= LUCK * best)
+    }
+
+    fn path(workspace: &Workspace) -> PathBuf {
+        directory(workspace).join("times.json")
+    }
+}
+
+fn directory(workspace: &Workspace) -> PathBuf {
+    workspace.target.join("peers")
+}
+
+fn install(workspace: &Workspace) -> Result<()> {
+    let sh = workspace.shell()?;
+    let venv = directory(workspace).join("venv");
+    if !venv.join("bin/pip").exists() {
+        cmd!(sh, "python3 -m venv {venv}").run()?;
+    }
+    cmd!(sh, "{venv}/bin/pip install --quiet --requirement benches/requirements.txt").run()?;
+
+    sh.set_var("CARGO_TARGET_DIR", directory(workspace).join("rust"));
+    sh.set_var("RUSTFLAGS", "-C target-cpu=native");
+    cmd!(sh, "cargo build --release --manifest-path benches/peers/Cargo.toml").run()?;
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! axten's development tasks, run as `cargo xtask TASK`.
+//!
+//! This crate depends on none of axten's, so it runs whatever state they are in.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod ci;
+mod consumer;
+mod long_tests;
+mod workspace;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::workspace::Workspace;
+
+/// axten's development tasks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs every check that a change must pass.
+    Ci(ci::Args),
+    /// Runs the tests under AddressSanitizer. Needs a nightly toolchain.
+    Asan(long_tests::Args),
+    /// Runs the tests that are too large for the quick suite.
+    Slow(long_tests::Args),
+    /// Times axten beside its peers and the floor, and writes the results into docs/.
+    Bench(bench::compare::Args),
+    /// Times seeded random cases, and lists those furthest from the floor.
+    Sweep(bench::sweep::Args),
+    /// Times one case, for as long as a profiler needs.
+    Case(bench::single::Args),
+    /// Compares the peak memory of large calls with their input plus their output.
+    Memory,
+    /// Times a cold release build of a program that depends on axten.
+    BuildTime,
+}
+
+impl Task {
+    fn run(self) -> Result<()> {
+        let workspace = &Workspace::load()?;
+        match self {
+            Self::Ci(args) => ci::run(workspace, args),
+            Self::Asan(args) => long_tests::asan(workspace, args),
+            Self::Slow(args) => long_tests::slow(workspace, args),
+            Self::Bench(args) => bench::compare::run(workspace, args),
+            Self::Sweep(args) => bench::sweep::run(workspace, args),
+            Self::Case(args) => bench::single::run(workspace, args),
+            Self::Memory => bench::footprint::memory(workspace),
+            Self::BuildTime => bench::footprint::build_time(workspace),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match Task::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
