@@ -45,13 +45,14 @@ pub(super) struct Terms {
     pub position_stride: usize,
 }
 
-/// What the loop must know of a reducer's types.
+/// What the loop must know of a reducer's types, and the instructions that its caller chose.
 #[derive(Clone, Copy)]
 pub(super) struct Types {
     pub input: DType,
     pub acc_size: usize,
     pub output: DType,
     pub positions: bool,
+    pub level: VectorLevel,
 }
 
 /// A reducer with its types erased, so that the loops around these are compiled once for all.
@@ -104,7 +105,13 @@ impl<'a, R: Reducer> Compiled<'a, R> {
 
 impl<R: Reducer> Kernels for Compiled<'_, R> {
     fn types(&self) -> Types {
-        Types { input: R::In::DTYPE, acc_size: size_of::<R::Acc>(), output: R::Out::DTYPE, positions: R::POSITIONS }
+        Types {
+            input: R::In::DTYPE,
+            acc_size: size_of::<R::Acc>(),
+            output: R::Out::DTYPE,
+            positions: R::POSITIONS,
+            level: self.level,
+        }
     }
 
     unsafe fn fold(&self, fold: &Fold) {
@@ -183,6 +190,9 @@ impl<R: Reducer, F> Folder<'_, R, F> {
                 2 if packed => return self.packed::<V, 2>(src, dst, groups.len),
                 3 if packed => return self.packed::<V, 3>(src, dst, groups.len),
                 4 if packed => return self.packed::<V, 4>(src, dst, groups.len),
+                5 if packed => return self.packed::<V, 5>(src, dst, groups.len),
+                6 if packed => return self.packed::<V, 6>(src, dst, groups.len),
+                7 if packed => return self.packed::<V, 7>(src, dst, groups.len),
                 _ => {}
             }
             for index in 0..outer.len {
@@ -224,18 +234,16 @@ impl<R: Reducer, F> Folder<'_, R, F> {
     where
         F: Fn(&R, V) -> R::Acc,
     {
-        let mut group = 0;
-        while group < groups.len {
-            // SAFETY: each call takes only groups that are left.
-            unsafe {
-                let (src, dst) = (src.add(group * groups.src), dst.add(group * groups.dst));
-                if groups.len - group >= CHAINS {
-                    self.block::<V, L, CHAINS>(src, dst, groups);
-                    group += CHAINS;
-                } else {
-                    self.block::<V, L, 1>(src, dst, groups);
-                    group += 1;
-                }
+        let (mut src, mut dst) = (src, dst);
+        // SAFETY: the two loops take each group once.
+        unsafe {
+            for _ in 0..groups.len / CHAINS {
+                self.block::<V, L, CHAINS>(src, dst, groups);
+                (src, dst) = (src.wrapping_add(CHAINS * groups.src), dst.wrapping_add(CHAINS * groups.dst));
+            }
+            for _ in 0..groups.len % CHAINS {
+                self.block::<V, L, 1>(src, dst, groups);
+                (src, dst) = (src.wrapping_add(groups.src), dst.wrapping_add(groups.dst));
             }
         }
     }

@@ -9,7 +9,10 @@
 //! Scratch memory is on the stack, but for at most 1 MiB when threads share a few long reductions.
 
 mod fold;
+#[cfg(target_arch = "x86_64")]
+mod halves;
 mod plan;
+mod transfer;
 mod walk;
 
 use axten_tensor_core::{Element, Result, TensorRef, WriteOnly, ensure, shape};

@@ -13,6 +13,12 @@ const LANES: usize = 128;
 /// The elements in a run that is worth reading in place. Shorter runs with gaps are gathered first.
 const LONG_RUN: usize = 256;
 
+/// The outputs that a tile writes side by side where the output is transposed: a cache line of `f32`.
+const OUTPUT_RUN: usize = 16;
+
+/// With more elements than this for each output, scattered writes cost little beside the reads.
+const FEW_ELEMENTS: usize = 32;
+
 /// A set of axes.
 #[derive(Clone, Copy)]
 pub(super) struct Axes(u64);
@@ -58,6 +64,9 @@ pub(super) struct Plan {
     /// What is left of the tile's first axis where that was cut unevenly. If it is kept, this is its
     /// length in the last step of the last kept loop. If not, it makes one more step of `terms`.
     pub rest: usize,
+    /// Where the tile's innermost kept loop was cut unevenly into strips, which the first kept loop
+    /// counts: how many loops of the tile lie inside it, and its length in the last strip.
+    pub last_strip: Option<(usize, usize)>,
     /// Whether a tile is one run in the input.
     pub dense: bool,
 }
@@ -65,13 +74,14 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new() -> Self {
         let (kept, reduced, tile) = (Nest::new(), Nest::new(), Nest::new());
-        Self { origin: (0, 0), kept, reduced, terms: ONCE, tile, rest: 0, dense: true }
+        Self { origin: (0, 0), kept, reduced, terms: ONCE, tile, rest: 0, last_strip: None, dense: true }
     }
 
     /// Plans for tiles of up to `capacity` elements. It works in place, since a plan is large.
     pub fn set(&mut self, x: &Layout, reduced: Axes, out: &Layout, positions: bool, capacity: usize) {
         self.order(x, reduced, out, positions);
         self.merge();
+        self.block_for_output(capacity);
         self.cut(capacity);
     }
 
@@ -113,6 +123,27 @@ impl Plan {
         self.tile.truncate(last + 1);
     }
 
+    /// Where a short reduction also transposes, shapes the tile so that it writes runs too.
+    fn block_for_output(&mut self, capacity: usize) {
+        let kept = || self.tile.iter().enumerate().filter(|(_, step)| !step.reduced);
+        let Some((reads, _)) = kept().next_back() else { return };
+        let writes = kept().min_by_key(|(_, step)| step.axis.dst.unsigned_abs()).map_or(reads, |(index, _)| index);
+        let inside = |index: usize| self.tile[index + 1..].iter().map(|step| step.axis.len).product::<usize>();
+        let count: usize = self.tile.iter().filter(|step| step.reduced).map(|step| step.axis.len).product();
+        let room = capacity / OUTPUT_RUN.min(self.tile[writes].axis.len);
+        if writes == reads || count > FEW_ELEMENTS || inside(writes) <= room || inside(reads) > room / 2 {
+            return;
+        }
+        let (axis, strip) = (self.tile[reads].axis, room / inside(reads));
+        if axis.len > strip {
+            self.kept.push(in_steps_of(axis, strip, axis.len.div_ceil(strip)));
+            self.last_strip = (axis.len % strip > 0).then_some((self.tile.len() - 1 - reads, axis.len % strip));
+            self.tile[reads].axis.len = strip;
+        }
+        self.tile[writes..reads].rotate_left(1);
+        self.dense = false;
+    }
+
     /// Leaves in the tile the innermost loops that fit, and moves the others out.
     fn cut(&mut self, capacity: usize) {
         let (mut outside, mut width, mut blocks) = (self.tile.len(), 1, None);
@@ -134,8 +165,7 @@ impl Plan {
             if taken < axis.len {
                 (self.tile[outside].axis.len, self.rest) = (taken, axis.len % taken);
                 let len = if reduced { axis.len / taken } else { axis.len.div_ceil(taken) };
-                let axis = CopyAxis { len, src: axis.src * taken as isize, dst: axis.dst * taken as isize };
-                blocks = Some(Loop { axis, reduced });
+                blocks = Some(Loop { axis: in_steps_of(axis, taken, len), reduced });
                 break;
             }
         }
@@ -144,6 +174,11 @@ impl Plan {
         }
         self.terms = self.reduced.pop().unwrap_or(ONCE);
     }
+}
+
+/// The loop over `len` groups of `step` indices of `axis`.
+fn in_steps_of(axis: CopyAxis, step: usize, len: usize) -> CopyAxis {
+    CopyAxis { len, src: axis.src * step as isize, dst: axis.dst * step as isize }
 }
 
 /// How far step `index` of a nest lies from its first, on each side.

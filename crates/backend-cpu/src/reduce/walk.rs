@@ -3,17 +3,20 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use axten_tensor_core::{CopyAxis, CopyPlan, DType, Result, TensorRef, WriteOnly};
+use axten_tensor_core::{CopyAxis, DType, Result, TensorRef, WriteOnly};
 
 use super::fold::{Fold, Groups, Kernels, Terms, Types, Values};
 use super::plan::{Axes, Loop, ONCE, Plan, TILE_BYTES, locate};
-use crate::{convert, copy, parallel};
+use super::transfer::transfer;
+use crate::parallel;
 
-/// The most tiles that one pass combines in registers, if they are adjacent in memory.
-const NEAR_TERMS: usize = 16;
+/// The most tiles that one pass combines in registers, one after another.
+const TERMS: usize = 16;
 
-/// The same for tiles far apart, each of which is a stream that the processor must prefetch.
-const FAR_TERMS: usize = 8;
+/// Tiles that lie a multiple of this apart compete for one set of the nearest cache, so a pass reads
+/// no more of them than a set has [`WAYS`].
+const WAY_BYTES: usize = 4096;
+const WAYS: usize = 8;
 
 /// The most passes that are combined one after another. More are halved.
 const PASSES_IN_A_ROW: usize = 8;
@@ -21,8 +24,11 @@ const PASSES_IN_A_ROW: usize = 8;
 /// With fewer tiles of output than this, long reductions are cut into parts for threads to share.
 const TASKS: usize = 64;
 
-/// The least input in a part, in bytes and for each output. Merging parts then costs next to nothing.
-const PART: (usize, usize) = (64 << 10, 64);
+/// The least input in a part, so that it is worth a thread's claim.
+const PART_BYTES: usize = 64 << 10;
+
+/// The fewest elements in a part for each output, so that merging parts costs next to nothing.
+const PART_COUNT: usize = 128;
 
 /// How many whole tiles are gathered or cast at a time.
 const STAGED_TILES: usize = 2;
@@ -47,7 +53,7 @@ pub(super) unsafe fn reduce(kernels: &dyn Kernels, x: &TensorRef<'_>, axes: Axes
         // SAFETY: one result is written, and copied to each element of `out`.
         unsafe {
             kernels.finish_empty(result.as_mut_ptr().cast());
-            transfer(everywhere, (result.as_ptr().cast(), types.output), dst);
+            transfer(everywhere, (result.as_ptr().cast(), types.output), dst, types.level);
         }
         return Ok(());
     }
@@ -58,10 +64,13 @@ pub(super) unsafe fn reduce(kernels: &dyn Kernels, x: &TensorRef<'_>, axes: Axes
     let src = (x.data_ptr()?.as_ptr().cast_const(), x.dtype());
     let in_place = plan.dense && src.1 == types.input;
     let width: usize = plan.tile.iter().map(|step| step.axis.len).product();
-    let mut per_pass = if plan.terms.src == width as isize { NEAR_TERMS } else { FAR_TERMS };
-    if !in_place {
-        per_pass = per_pass.min(STAGED_TILES * TILE_BYTES / (width * types.input.size()));
-    }
+    let per_pass = if !in_place {
+        TERMS.min(STAGED_TILES * TILE_BYTES / (width * types.input.size()))
+    } else if (plan.terms.src.unsigned_abs() * x.element_size()).is_multiple_of(WAY_BYTES) {
+        WAYS
+    } else {
+        TERMS
+    };
     let row_passes = plan.terms.len.div_ceil(per_pass);
     let passes = row_passes * plan.reduced.iter().map(|axis| axis.len).product::<usize>();
     let walk = Walk { kernels, types, plan: &plan, src, dst, in_place, per_pass, row_passes, passes };
@@ -89,19 +98,21 @@ struct Walk<'a> {
 // SAFETY: threads only read the input, and each writes other outputs.
 unsafe impl Sync for Walk<'_> {}
 
-/// One step of the kept loops: where it starts on each side, and the length of its first loop.
+/// One step of the kept loops: where it starts on each side, and the lengths that may fall short.
 #[derive(Clone, Copy)]
 struct Tile {
     src: isize,
     dst: isize,
     first_len: usize,
+    /// The index and length of a loop that is in its last strip.
+    strip: Option<(usize, usize)>,
 }
 
 impl Walk<'_> {
     /// `bytes` is the size of the input, and `count` its elements for each output.
     unsafe fn run(&self, bytes: usize, count: usize) {
         let tiles: usize = self.plan.kept.iter().map(|axis| axis.len).product();
-        let parts = TASKS.div_ceil(tiles).min(self.passes).min(bytes / tiles / PART.0).min(count / PART.1);
+        let parts = TASKS.div_ceil(tiles).min(self.passes).min(bytes / tiles / PART_BYTES).min(count / PART_COUNT);
         if parts > 1 {
             // SAFETY: the caller's promise.
             return unsafe { self.run_in_parts(tiles, parts, bytes) };
@@ -150,19 +161,25 @@ impl Walk<'_> {
     }
 
     fn tile(&self, index: usize) -> Tile {
-        let Plan { origin, kept, tile, rest, .. } = self.plan;
+        let Plan { origin, kept, tile, rest, last_strip, .. } = self.plan;
         let (src, dst) = locate(kept, index);
         let first_len = match (tile.first(), kept.last()) {
             (Some(first), Some(cut)) if *rest > 0 && !first.reduced && index % cut.len == cut.len - 1 => *rest,
             (first, _) => first.map_or(1, |first| first.axis.len),
         };
-        Tile { src: origin.0 + src, dst: origin.1 + dst, first_len }
+        let in_last_strip = || index / kept[1..].iter().map(|axis| axis.len).product::<usize>() == kept[0].len - 1;
+        let strip = last_strip.filter(|_| in_last_strip()).map(|(inside, len)| (tile.len() - 1 - inside, len));
+        Tile { src: origin.0 + src, dst: origin.1 + dst, first_len, strip }
     }
 
     #[inline]
     fn loops(&self, tile: Tile) -> impl DoubleEndedIterator<Item = Loop> + Clone {
         self.plan.tile.iter().enumerate().map(move |(index, &(mut step))| {
-            step.axis.len = if index == 0 { tile.first_len } else { step.axis.len };
+            step.axis.len = match tile.strip {
+                Some((cut, len)) if cut == index => len,
+                _ if index == 0 => tile.first_len,
+                _ => step.axis.len,
+            };
             step
         })
     }
@@ -266,7 +283,7 @@ impl Walk<'_> {
         let loops = std::iter::once(along).chain(self.loops(tile).map(|step| step.axis));
         let loops = packed(loops).map(|(axis, dst)| CopyAxis { dst, ..axis });
         // SAFETY: a pass has no more steps than fit in the stage.
-        unsafe { transfer(loops, (src, self.src.1), (stage, self.types.input)) };
+        unsafe { transfer(loops, (src, self.src.1), (stage, self.types.input), self.types.level) };
         (stage, self.width(tile) as isize)
     }
 
@@ -277,7 +294,7 @@ impl Walk<'_> {
     unsafe fn shorten(&self, src: Values, dst: *mut u8, [groups, len, width]: [usize; 3], position: usize) -> usize {
         let abreast = match 32 / width.next_power_of_two() {
             many @ 2.. if len >= 2 * many => many,
-            _ if width == 1 && len >= 8 => 4,
+            _ if width == 1 && (len >= 16 || len >= 8 && len % 4 == 0) => 4,
             _ => 1,
         };
         let (whole, lanes) = (len / abreast, abreast * width);
@@ -312,7 +329,7 @@ impl Walk<'_> {
             let mut results = MaybeUninit::<Buffer>::uninit();
             self.kernels.finish(totals, results.as_mut_ptr().cast(), self.outputs(tile));
             let loops = loops.map(|(axis, src)| CopyAxis { src, ..axis });
-            transfer(loops, (results.as_ptr().cast(), self.types.output), (dst, self.dst.1));
+            transfer(loops, (results.as_ptr().cast(), self.types.output), (dst, self.dst.1), self.types.level);
         }
     }
 }
@@ -328,29 +345,4 @@ struct Scratch {
 #[inline]
 fn packed(loops: impl DoubleEndedIterator<Item = CopyAxis> + Clone) -> impl Iterator<Item = (CopyAxis, isize)> + Clone {
     loops.rev().scan(1, |stride, axis| Some((axis, std::mem::replace(stride, *stride * axis.len as isize))))
-}
-
-/// Copies or casts by the copy engine.
-///
-/// # Safety
-///
-/// The loops stay within both sides, and nothing else reaches what they write.
-unsafe fn transfer(loops: impl Iterator<Item = CopyAxis> + Clone, src: (*const u8, DType), dst: (*mut u8, DType)) {
-    // A plan's offsets are unsigned, so they count from the lowest element of each side.
-    let below = |stride: fn(CopyAxis) -> isize| -> usize {
-        loops.clone().map(|axis| (axis.len - 1) * stride(axis).min(0).unsigned_abs()).sum()
-    };
-    let (src_offset, dst_offset) = (below(|axis| axis.src), below(|axis| axis.dst));
-    let (from, to) = (src.0.wrapping_sub(src_offset * src.1.size()), dst.0.wrapping_sub(dst_offset * dst.1.size()));
-    let mut plan = CopyPlan::default();
-    if plan.set(src_offset, dst_offset, loops) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if src.1 == dst.1 {
-                copy::planned(&plan, src.1.size(), from, false, to);
-            } else {
-                convert::planned(&plan, (from, src.1), (to, dst.1));
-            }
-        }
-    }
 }

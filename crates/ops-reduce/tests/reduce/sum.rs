@@ -140,3 +140,29 @@ fn bad_axes_and_destinations_are_errors() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn short_sums_that_transpose_cover_uneven_strips() -> Result<()> {
+    for shape in [[2, 37, 301], [3, 5, 1000], [2, 300, 129], [2, 33, 256]] {
+        let x = Tensor::arange(shape.iter().product(), DType::F32)?.reshape(shape)?;
+        assert_eq!(x.transpose(1, 2)?.sum([0], false)?, x.sum([0], false)?.transpose(0, 1)?, "{shape:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn halves_round_alike_on_all_instructions() -> Result<()> {
+    // Each bit pattern is added to one that is some way off, so that many sums round.
+    let bits = (0..=u16::MAX).chain((0..=u16::MAX).map(|bits| bits ^ 0x0c55)).flat_map(u16::to_ne_bytes);
+    let bytes: Vec<u8> = bits.collect();
+    for dtype in [DType::F16, DType::BF16] {
+        let x = Tensor::from_bytes(&bytes, [2, 1 << 16], dtype)?;
+        let expected = x.to_dtype(DType::F32)?.sum([0], false)?.to_dtype(dtype)?.to_dtype(DType::F32)?;
+        for level in VectorLevel::available() {
+            let found = level.scope(|| x.sum([0], false))?.to_dtype(DType::F32)?;
+            let mut pairs = found.as_slice::<f32>()?.iter().zip(expected.as_slice::<f32>()?);
+            assert!(pairs.all(|(a, b)| a == b || a.is_nan() && b.is_nan()), "{dtype} at {level:?}");
+        }
+    }
+    Ok(())
+}

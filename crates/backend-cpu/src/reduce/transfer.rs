@@ -1,0 +1,48 @@
+//! Bringing tiles in and results out, where their dtype or strides do not suit the vector loops.
+
+use axten_tensor_core::{CopyAxis, CopyPlan, DType};
+
+use crate::{VectorLevel, convert, copy};
+
+/// Copies or casts by any loops, which start at each side's pointer.
+///
+/// # Safety
+///
+/// The loops stay within both sides, and nothing else reaches what they write.
+pub(super) unsafe fn transfer(
+    loops: impl Iterator<Item = CopyAxis> + Clone,
+    src: (*const u8, DType),
+    dst: (*mut u8, DType),
+    level: VectorLevel,
+) {
+    // A plan's offsets are unsigned, so they count from the lowest element of each side.
+    let below = |stride: fn(CopyAxis) -> isize| -> usize {
+        loops.clone().map(|axis| (axis.len - 1) * stride(axis).min(0).unsigned_abs()).sum()
+    };
+    let (src_offset, dst_offset) = (below(|axis| axis.src), below(|axis| axis.dst));
+    let (from, to) = (src.0.wrapping_sub(src_offset * src.1.size()), dst.0.wrapping_sub(dst_offset * dst.1.size()));
+    let mut plan = CopyPlan::default();
+    if !plan.set(src_offset, dst_offset, loops) {
+        return;
+    }
+    #[cfg(target_arch = "x86_64")]
+    if let [outer @ .., CopyAxis { len, src: 1, dst: 1 }] = plan.axes()
+        && let Some(cast) = super::halves::cast_run(src.1, dst.1, level)
+    {
+        for (src_at, dst_at) in (0..plan.numel() / len).map(|run| super::plan::locate(outer, run)) {
+            let from = from.wrapping_add(plan.src_offset().wrapping_add_signed(src_at) * src.1.size());
+            let to = to.wrapping_add(plan.dst_offset().wrapping_add_signed(dst_at) * dst.1.size());
+            // SAFETY: this is one of the plan's runs.
+            unsafe { cast(from, to, *len) };
+        }
+        return;
+    }
+    // SAFETY: the caller's promise.
+    level.scope(|| unsafe {
+        if src.1 == dst.1 {
+            copy::planned(&plan, src.1.size(), from, false, to);
+        } else {
+            convert::planned(&plan, (from, src.1), (to, dst.1));
+        }
+    });
+}
