@@ -37,18 +37,40 @@ impl Scalar {
         }
     }
 
-    /// The bytes of this value as one element of `dtype`, padded with zeros to 16.
+    /// Reads one element of `dtype`, from any alignment. As a `bool`, every byte but 0 is true.
+    pub fn from_bytes(bytes: &[u8], dtype: DType) -> Result<Self> {
+        ensure!(bytes.len() == dtype.size(), Shape, "one {dtype} takes {} bytes, got {}", dtype.size(), bytes.len());
+        if dtype == DType::Bool {
+            return Ok(Self::Bool(bytes[0] != 0));
+        }
+        // SAFETY: these are as many bytes as a `T` has, and any are valid in the other dtypes.
+        Ok(with_element!(dtype, T => unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }.into()))
+    }
+
+    /// The bytes of this value [cast](super::Cast) to `dtype`, padded with zeros to 16. With
+    /// [`from_bytes`](Self::from_bytes), it converts an element between two run-time dtypes.
     ///
-    /// An integer outside the range of an integer dtype is an error, where a cast would wrap it.
-    pub fn to_bytes(self, dtype: DType) -> Result<[u8; 16]> {
+    /// ```
+    /// use axten_tensor_core::{DType, Scalar};
+    ///
+    /// let value = Scalar::from_bytes(&300i32.to_ne_bytes(), DType::I32)?;
+    /// assert_eq!(value.cast_to_bytes(DType::U8)[0], 44);
+    /// assert!(Scalar::from_bytes(&[0; 3], DType::I32).is_err());
+    /// # Ok::<(), axten_tensor_core::Error>(())
+    /// ```
+    pub fn cast_to_bytes(self, dtype: DType) -> [u8; 16] {
         let mut bytes = [0; 16];
-        let stored = with_element!(dtype, T => {
-            let element = self.cast::<T>();
-            // SAFETY: no element is wider than 16 bytes or has padding.
-            unsafe { bytes.as_mut_ptr().cast::<T>().write_unaligned(element) };
-            Self::from(element)
-        });
+        // SAFETY: no element is wider than 16 bytes or has padding.
+        with_element!(dtype, T => unsafe { bytes.as_mut_ptr().cast::<T>().write_unaligned(self.cast()) });
+        bytes
+    }
+
+    /// As [`cast_to_bytes`](Self::cast_to_bytes), but an integer outside the range of an integer
+    /// dtype is an error, where a cast would wrap it.
+    pub fn to_bytes(self, dtype: DType) -> Result<[u8; 16]> {
+        let bytes = self.cast_to_bytes(dtype);
         if let (Some(given), DTypeClass::Signed | DTypeClass::Unsigned) = (self.as_integer(), dtype.class()) {
+            let stored = Self::from_bytes(&bytes[..dtype.size()], dtype)?;
             ensure!(stored.as_integer() == Some(given), Overflow, "the value {given} does not fit in {dtype}");
         }
         Ok(bytes)
