@@ -19,7 +19,8 @@ pub(crate) unsafe fn planned(plan: &CopyPlan, (src, from): (*const u8, DType), (
     let origin = Place::of(plan, (src, from.size()), (dst, to.size()));
     let steps = loops.iter().map(|axis| axis.len).product();
     parallel::for_each_range(steps, plan.numel() * (from.size() + to.size()), |range| {
-        let mut cursor = Cursor::new(&loops, origin, range.start);
+        let mut cursor = Cursor::new(&loops, origin);
+        cursor.seek(range.start);
         for _ in range {
             let len = PIECE.min(inner.len - cursor.index(loops.len() - 1) * PIECE);
             // SAFETY: this is one piece of one of the plan's rows, which no other step writes.

@@ -16,13 +16,14 @@ use std::time::{Duration, Instant};
 use arrayvec::ArrayVec;
 
 /// The least work for each thread, in bytes. Below it, sharing costs more than it saves.
-const BYTES_PER_THREAD: usize = 48 << 10;
+const BYTES_PER_THREAD: usize = 56 << 10;
 
 /// Work that pays for waking a sleeping thread, even if no other call follows.
 const WORTH_A_WAKE: usize = 1 << 20;
 
-/// A thread claims at least this much at a time, so that claims are cheap beside the work.
-const BYTES_PER_CLAIM: usize = 64 << 10;
+/// A thread claims at least this much at a time. Finishing another's smaller share would mostly
+/// drag it out of that core's cache.
+const BYTES_PER_CLAIM: usize = 256 << 10;
 
 /// How many claims a thread's share is cut into at most, so that a late helper still finds work.
 const CLAIMS_PER_THREAD: usize = 16;
@@ -64,6 +65,16 @@ pub fn may_use_threads(bytes: usize) -> bool {
     bytes >= 2 * BYTES_PER_THREAD
 }
 
+/// The most threads that [`for_each_range`] would use for this much work.
+#[inline]
+pub fn threads_for(bytes: usize) -> usize {
+    if may_use_threads(bytes) {
+        rayon::current_num_threads().min(bytes / BYTES_PER_THREAD).min(MOST_THREADS)
+    } else {
+        1
+    }
+}
+
 thread_local! {
     static CALLER: Caller = Caller { board: Arc::default(), last_call: Cell::new(None) };
     /// Whether this thread is inside a loop's body.
@@ -82,7 +93,7 @@ impl Caller {
         if BUSY.get() {
             return false;
         }
-        let threads = rayon::current_num_threads().min(bytes / BYTES_PER_THREAD).min(len).min(MOST_THREADS);
+        let threads = threads_for(bytes).min(len);
         if threads < 2 || !self.recruit(threads - 1, bytes) {
             return false;
         }

@@ -29,10 +29,15 @@ use axten_tensor_core::{CopyAxis, Counts, Loops, MAX_RANK, Meta, Output, Result,
 pub fn tile(x: &Meta, repeats: Counts<'_>) -> Result<Meta> {
     let rank = x.rank().max(repeats.len());
     ensure!(rank <= MAX_RANK, Shape, "{} repeats are more than the highest rank, {MAX_RANK}", repeats.len());
-    Meta::from_fn(rank, x.dtype(), |axis| {
-        let extent = padded(x.shape(), rank, axis).map_or(1.into(), |(_, extent)| extent);
-        padded(repeats.as_slice(), rank, axis).map_or(Ok(extent), |(own, _)| extent.times(repeats.at(own)))
-    })
+    Meta::from_fn(
+        rank,
+        x.dtype(),
+        #[inline(always)]
+        |axis| {
+            let extent = padded(x.shape(), rank, axis).map_or(1.into(), |(_, extent)| extent);
+            padded(repeats.as_slice(), rank, axis).map_or(Ok(extent), |(own, _)| extent.times(repeats.at(own)))
+        },
+    )
 }
 
 /// Each axis of the output is two loops: one over the repeats, which stands still in the source,

@@ -86,12 +86,17 @@ impl Extent {
         extents.into_iter().try_fold(Self(1), Self::times)
     }
 
-    #[inline]
+    #[inline(always)]
     fn combine(self, other: Self, operation: fn(usize, usize) -> Option<usize>, sign: char) -> Result<Self> {
         let (Some(a), Some(b)) = (self.get(), other.get()) else { return Ok(Self::UNKNOWN) };
         let result = operation(a, b).filter(|&result| result <= isize::MAX as usize);
-        result.map(Self).ok_or_else(move || error!(Overflow, "the extent {a} {sign} {b} overflows"))
+        result.map(Self).ok_or_else(move || overflow(a, sign, b))
     }
+}
+
+#[cold]
+fn overflow(a: usize, sign: char, b: usize) -> crate::Error {
+    error!(Overflow, "the extent {a} {sign} {b} overflows")
 }
 
 /// `usize::MAX` is far too large for any tensor, and stays so: it does not become unknown.

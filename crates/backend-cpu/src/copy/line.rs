@@ -22,6 +22,16 @@ pub(super) unsafe fn piece<const N: usize>(at: Place, offset: usize) {
     }
 }
 
+/// Copies `N` vectors from `offset`, in order. As one piece the compiler would store them backward.
+#[inline(always)]
+unsafe fn vectors<const N: usize>(at: Place, offset: usize) {
+    for vector in 0..N {
+        // SAFETY: the caller names `N` vectors on each side.
+        unsafe { piece::<VECTOR>(at, offset + vector * VECTOR) };
+        keep_order();
+    }
+}
+
 /// Copies `len` bytes, at least [`LONG`], with aligned stores but for the first and the last.
 #[inline(always)]
 pub(super) unsafe fn copy(at: Place, len: usize) {
@@ -32,12 +42,11 @@ pub(super) unsafe fn copy(at: Place, len: usize) {
             piece::<VECTOR>(at, 0);
         }
         while done + LONG <= len {
-            piece::<LONG>(at, done);
+            vectors::<{ LONG / VECTOR }>(at, done);
             done += LONG;
-            keep_loop();
         }
         if done + 2 * VECTOR <= len {
-            piece::<{ 2 * VECTOR }>(at, done);
+            vectors::<2>(at, done);
             done += 2 * VECTOR;
         }
         if done + VECTOR <= len {
@@ -50,9 +59,9 @@ pub(super) unsafe fn copy(at: Place, len: usize) {
     }
 }
 
-/// Stops the compiler from vectorising a loop or turning it into `memcpy`, at no cost when it runs.
+/// Stops the compiler from reordering stores or turning a loop into `memcpy`, at no cost when it runs.
 #[inline(always)]
-pub(super) fn keep_loop() {
+fn keep_order() {
     std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
 }
 
@@ -69,7 +78,7 @@ pub(super) unsafe fn copy_ahead(at: Place, len: usize, next: *const u8) {
     let mut done = at.dst.addr().wrapping_neg() % CACHE_LINE;
     // SAFETY: every piece lies within the `len` bytes, and a prefetch may name any address.
     unsafe {
-        piece::<CACHE_LINE>(at, 0);
+        vectors::<2>(at, 0);
         for (end, ahead) in [
             (len - AHEAD, at.dst.wrapping_add(AHEAD).cast_const()),
             (len, next.wrapping_add(AHEAD + LONG).wrapping_sub(len)),
@@ -77,11 +86,11 @@ pub(super) unsafe fn copy_ahead(at: Place, len: usize, next: *const u8) {
             while done + LONG <= end {
                 prefetch(ahead.wrapping_add(done));
                 prefetch(ahead.wrapping_add(done + CACHE_LINE));
-                piece::<LONG>(at, done);
+                vectors::<{ LONG / VECTOR }>(at, done);
                 done += LONG;
             }
         }
-        piece::<LONG>(at, len - LONG);
+        vectors::<{ LONG / VECTOR }>(at, len - LONG);
     }
 }
 

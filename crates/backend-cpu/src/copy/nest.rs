@@ -32,7 +32,7 @@ impl Axis {
     ///
     /// Ending on an address keeps the compiler from unrolling, which costs short loops more than it saves.
     #[inline(always)]
-    pub fn for_each(self, mut at: Place, body: impl Fn(Place)) {
+    pub fn for_each(self, mut at: Place, mut body: impl FnMut(Place)) {
         let end = at.along(self, self.len).dst;
         loop {
             body(at);
@@ -81,24 +81,27 @@ impl Place {
 /// A position in a nest, which moves through it in order without dividing.
 pub(crate) struct Cursor<'a> {
     loops: &'a [Axis],
-    indices: ArrayVec<usize, MAX_RANK>,
+    indices: [usize; MAX_RANK],
     place: Place,
 }
 
 impl<'a> Cursor<'a> {
-    /// At step `start` of the nest that begins at `origin`.
+    /// At the first step of the nest that begins at `origin`.
     #[inline(always)]
-    pub fn new(loops: &'a [Axis], origin: Place, mut start: usize) -> Self {
-        let mut cursor = Self { loops, indices: ArrayVec::new(), place: origin };
-        loops.iter().for_each(|_| cursor.indices.push(0));
-        for (index, &axis) in cursor.indices.iter_mut().zip(loops).rev() {
+    pub fn new(loops: &'a [Axis], origin: Place) -> Self {
+        Self { loops, indices: [0; _], place: origin }
+    }
+
+    /// Moves from the first step to step `start`.
+    #[inline(always)]
+    pub fn seek(&mut self, mut start: usize) {
+        for (index, &axis) in self.indices.iter_mut().zip(self.loops).rev() {
             if start == 0 {
                 break;
             }
             (start, *index) = (start / axis.len, start % axis.len);
-            cursor.place = cursor.place.along(axis, *index);
+            self.place = self.place.along(axis, *index);
         }
-        cursor
     }
 
     #[inline(always)]

@@ -16,17 +16,20 @@ use super::unit::{Block, Unit};
 use crate::machine::LAST_CACHE;
 use crate::{VectorLevel, parallel};
 
-/// The size of a block: with its copy, half of a 32 KiB cache. The last of an axis may be twice this.
+/// The size of a block: with its copy, half of a 32 KiB cache. The last of an axis may be up to twice this.
 const BLOCK: usize = 8 << 10;
 
 /// A longer run is cut into blocks of its own.
 pub(super) const LONGEST_RUN: usize = BLOCK / 2;
 
-/// A small copy is still cut into this many blocks, so that most of a repeat is copied and not built.
-const LEAST_BLOCKS: usize = 32;
+/// With this many copies of each block, the time to build it hardly counts.
+const WELL_COPIED: usize = 16;
 
 /// The least that is worth copying as a block of its own.
 const LEAST_BLOCK: usize = 1 << 10;
+
+/// Each team reads all the source, so it must write several copies of it.
+const LEAST_TEAM: usize = 4;
 
 /// From here the destination is taken to be outside the core's own caches.
 const FAR: usize = 1 << 20;
@@ -52,7 +55,20 @@ struct Schedule<'a> {
     /// The loops over blocks, and the position among them of that over the chunks of `cut`.
     blocks: &'a [Axis],
     chunks_at: usize,
+    teams: Option<Teams>,
     stores: Stores,
+    /// What the copy costs, as bytes that could be filled in that time.
+    work: usize,
+}
+
+/// An outermost loop that repeats, dealt out among the threads. Were all of it moved inward, they
+/// would write neighbouring memory at each repeat, and fight over the lines at every border.
+#[derive(Clone, Copy)]
+struct Teams {
+    /// The loop's length. The last team's share may be short.
+    len: usize,
+    /// The position, among the loops over blocks, of that within a team. The first is over the teams.
+    members_at: usize,
 }
 
 /// # Safety
@@ -63,9 +79,7 @@ pub(super) unsafe fn execute(task: &Task<'_>) {
     let run = |schedule: &Schedule<'_>| {
         let blocks = schedule.blocks.iter().map(|axis| axis.len).product();
         // SAFETY: the blocks make up the task, and share no byte of the destination.
-        parallel::for_each_range(blocks, schedule.task.total, |range| unsafe {
-            dispatch!(level, _ => schedule.copy(range))
-        });
+        parallel::for_each_range(blocks, schedule.work, |range| unsafe { dispatch!(level, _ => schedule.copy(range)) });
     };
     if let (1, [.., Axis { src: 1, dst: 1, .. }]) = (task.run, task.loops) {
         run(&Schedule::new(task, level, None, &mut Nest::new()));
@@ -78,26 +92,28 @@ impl<'a> Schedule<'a> {
     #[inline(always)]
     fn new(task: &'a Task<'a>, level: Level, kernel: Option<Kernel<'a>>, blocks: &'a mut Nest) -> Self {
         let loops = task.loops;
+        let stores = match task.total {
+            ..FAR => Stores::Near,
+            total if line::CAN_STREAM && total > *LAST_CACHE => Stores::Streaming,
+            _ => Stores::Far,
+        };
         let (cut, chunk, row) = match kernel {
-            Some(kernel) => choose_cut(loops, kernel.unit(), task.total),
+            Some(kernel) => choose_cut(loops, kernel.unit(), task.total, stores),
             None => (loops.len() - 1, BLOCK.min(loops[loops.len() - 1].len), 1),
         };
         let dense = loops[cut..]
             .iter()
             .rev()
             .try_fold(task.run, |bytes, axis| (axis.dst == bytes as isize).then_some(bytes * axis.len));
-        let chunks = loops[cut].in_steps_of(chunk, loops[cut].len / chunk);
-        let outer = |repeats: bool| loops[..cut].iter().copied().filter(move |axis| axis.repeats() == repeats);
-        outer(false).chain(outer(true)).for_each(|axis| blocks.push(axis));
-        let chunks_at = if chunks.repeats() { cut } else { outer(false).count() };
-        blocks.insert(chunks_at, chunks);
-        let stores = match task.total {
-            ..FAR => Stores::Near,
-            total if line::CAN_STREAM && total > *LAST_CACHE => Stores::Streaming,
-            _ => Stores::Far,
-        };
+        // A remainder too short for a unit goes to the chunk before it.
+        let least = kernel.map(Kernel::unit).filter(|unit| unit.split == cut).map_or(1, |unit| unit.group);
+        let chunks = loops[cut].in_steps_of(chunk, (loops[cut].len + chunk - least) / chunk);
+        // Building from short runs, or reading a source as large as the output, takes as long again.
+        let work =
+            if loops[..=cut].iter().any(|axis| axis.repeats()) { task.total } else { task.total.saturating_mul(2) };
+        let (chunks_at, teams) = order(&loops[..cut], chunks, work, blocks);
         let dense_row = dense.map(|_| row).filter(|row| row * chunk >= LONG);
-        Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, stores }
+        Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, teams, stores, work }
     }
 
     #[inline(always)]
@@ -107,13 +123,21 @@ impl<'a> Schedule<'a> {
 
         let mut scratch = Scratch(MaybeUninit::uninit());
         let (len, last) = (self.task.loops[self.cut].len, self.blocks[self.chunks_at].len - 1);
-        let mut cursor = Cursor::new(self.blocks, self.task.origin, range.start);
+        let mut cursor = Cursor::new(self.blocks, self.task.origin);
+        cursor.seek(range.start);
         // The last block that was built: its source, where it was put, and its indices of `cut`.
         let (mut built, mut built_count) = (self.task.origin, 0);
         for _ in range {
             let mut at = cursor.place();
             let count = if cursor.index(self.chunks_at) == last { len - last * self.chunk } else { self.chunk };
+            let is_surplus = |Teams { len, members_at }| {
+                cursor.index(0) * self.blocks[members_at].len + cursor.index(members_at) >= len
+            };
+            let surplus = self.teams.is_some_and(is_surplus);
             cursor.advance();
+            if surplus {
+                continue;
+            }
             // SAFETY: `at` and `count` name one block. What was built from the same source, by this
             // thread, starts with the same bytes; the scratch holds the largest block.
             unsafe {
@@ -164,13 +188,45 @@ impl<'a> Schedule<'a> {
     }
 }
 
-/// The loop to cut into blocks, the indices of it in one block, and the bytes for one index.
-fn choose_cut(loops: &[Axis], unit: Unit, total: usize) -> (usize, usize, usize) {
-    let target = (total / LEAST_BLOCKS).clamp(LEAST_BLOCK, BLOCK);
-    let (mut cut, mut row, mut step) = (unit.split, unit.row, unit.group);
-    while cut > 0 && loops[cut].len * row <= target {
-        (cut, row, step) = (cut - 1, row * loops[cut].len, 1);
+/// Fills `blocks` with the `outer` loops and that over `chunks`, those that repeat last. Returns
+/// the position of `chunks`.
+#[inline(always)]
+fn order(outer: &[Axis], chunks: Axis, work: usize, blocks: &mut Nest) -> (usize, Option<Teams>) {
+    let threads = parallel::threads_for(work);
+    let dealt = outer.first().filter(|first| first.repeats() && threads > 1 && first.len >= LEAST_TEAM * threads);
+    let members = dealt.map(|first| Axis { len: first.len.div_ceil(threads), ..*first });
+    blocks.extend(members.map(|members| members.in_steps_of(members.len, threads)));
+    let outer = &outer[blocks.len()..];
+    outer.iter().filter(|axis| !axis.repeats()).for_each(|&axis| blocks.push(axis));
+    let mut chunks_at = blocks.len();
+    blocks.extend((!chunks.repeats()).then_some(chunks));
+    let teams = dealt.map(|first| Teams { len: first.len, members_at: blocks.len() });
+    blocks.extend(members);
+    outer.iter().filter(|axis| axis.repeats()).for_each(|&axis| blocks.push(axis));
+    if chunks.repeats() {
+        chunks_at = blocks.len();
+        blocks.push(chunks);
     }
-    let steps = (target / (row * step)).clamp(1, loops[cut].len / step);
-    (cut, steps * step, row)
+    (chunks_at, teams)
+}
+
+/// The loop to cut into blocks, the indices of it in one block, and the bytes for one index.
+fn choose_cut(loops: &[Axis], unit: Unit, total: usize, stores: Stores) -> (usize, usize, usize) {
+    let (mut cut, mut row, mut step) = (unit.split, unit.row, unit.group);
+    // A block that is not copied afterward need not fit the cache, and fewer blocks cost less.
+    let is_copied = stores == Stores::Streaming || loops[..=cut].iter().any(|axis| axis.repeats());
+    let mut target = if is_copied { BLOCK } else { (total / 16).clamp(BLOCK, 8 * BLOCK) };
+    loop {
+        let bytes = loops[cut].len * row;
+        let copies: usize = loops[..cut].iter().filter(|axis| axis.repeats()).map(|axis| axis.len).product();
+        // Where little repeats further out, copy within this loop, since that is quicker than building.
+        if loops[cut].repeats() && bytes >= 2 * LEAST_BLOCK && copies < WELL_COPIED {
+            target = (bytes / WELL_COPIED).clamp(LEAST_BLOCK, BLOCK);
+        }
+        if cut == 0 || bytes > target {
+            let steps = (target / (row * step)).clamp(1, loops[cut].len / step);
+            return (cut, steps * step, row);
+        }
+        (cut, row, step) = (cut - 1, bytes, 1);
+    }
 }

@@ -18,11 +18,15 @@ use super::unit::{Block, Unit};
 const WINDOW: usize = 16;
 
 /// The bounds on a unit. Its table takes about a nanosecond a byte to build, so small copies get small ones.
-const LEAST_BYTES: usize = 256;
-const MOST_BYTES: usize = 1024;
-const COPY_PER_TABLE: usize = 512;
+const LEAST_BYTES: usize = 384;
+const MOST_BYTES: usize = 2048;
+const COPY_PER_TABLE: usize = 256;
 
-const MOST_PASSES: usize = 128;
+/// A table of this many vectors stays in registers, which pays if the pattern comes round often enough.
+const IN_REGISTERS: usize = 6;
+const LEAST_PERIODS: usize = 4;
+
+const MOST_PASSES: usize = 192;
 
 /// An index that leaves the byte as an earlier pass set it.
 const KEEP: u8 = 0x80;
@@ -59,7 +63,13 @@ impl<'a> Shuffle<'a> {
     #[inline(always)]
     pub fn new<S: Simd>(simd: S, task: &Task<'_>, end: *const u8, passes: &'a mut Passes) -> Option<Self> {
         let Task { loops, run, total, .. } = *task;
-        let unit = Unit::choose(loops, run, run, (total / COPY_PER_TABLE).clamp(LEAST_BYTES, MOST_BYTES));
+        let short = Unit::choose(loops, run, run, IN_REGISTERS * VECTOR);
+        let is_periodic = short.bytes().is_multiple_of(VECTOR) && loops[short.split].len >= LEAST_PERIODS * short.group;
+        let unit = if is_periodic && short.loops(loops).any(Axis::repeats) {
+            short
+        } else {
+            Unit::choose(loops, run, run, (total / COPY_PER_TABLE).clamp(LEAST_BYTES, MOST_BYTES))
+        };
         let span = unit.loops(loops).fold(0..run as isize, |span, axis| {
             let reach = axis.src * (axis.len - 1) as isize;
             span.start + reach.min(0)..span.end + reach.max(0)
@@ -101,7 +111,13 @@ impl<'a> Shuffle<'a> {
         let last = self.unit.bytes() - VECTOR;
         // SAFETY: `for_each_unit` keeps every window readable, and each store lies within its unit.
         unsafe {
-            if self.spreads {
+            if let (true, Ok(table)) = (self.spreads, self.passes.try_into()) {
+                self.spread_from_registers::<S, 4>(simd, block, origin, table);
+            } else if let (true, Ok(table)) = (self.spreads, self.passes.try_into()) {
+                self.spread_from_registers::<S, 5>(simd, block, origin, table);
+            } else if let (true, Ok(table)) = (self.spreads, self.passes.try_into()) {
+                self.spread_from_registers::<S, IN_REGISTERS>(simd, block, origin, table);
+            } else if self.spreads {
                 self.for_each_unit(
                     block,
                     origin,
@@ -137,20 +153,46 @@ impl<'a> Shuffle<'a> {
         }
     }
 
+    #[inline(always)]
+    unsafe fn spread_from_registers<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        block: &Block<'_>,
+        origin: Place,
+        table: [Pass; N],
+    ) {
+        let last = self.unit.bytes() - VECTOR;
+        // SAFETY: as in `copy`.
+        unsafe {
+            self.for_each_unit(
+                block,
+                origin,
+                #[inline(always)]
+                move |at, _, _| {
+                    for (vector, pass) in table.iter().enumerate() {
+                        store(at, if vector + 1 < N { vector * VECTOR } else { last }, spread(simd, at, pass));
+                    }
+                },
+            );
+        }
+    }
+
     /// Gives `copy` each unit with its source at the start of its span, the first vector that is
     /// still to do, and the passes from there on, of which there is at least one.
     #[inline(always)]
     unsafe fn for_each_unit(&self, block: &Block<'_>, origin: Place, copy: impl Fn(Place, usize, &[Pass])) {
         let (passes, span, end, row) = (self.passes, self.span.len(), self.end, self.unit.row);
-        let mut staged = [0; WINDOW];
+        let (mut staged, mut staged_from) = ([0; WINDOW], std::ptr::null());
         self.unit.for_each(
             block,
             origin.offset(self.span.start, 0),
             #[inline(always)]
             |mut at, done| {
                 if at.src.addr() + WINDOW > end {
-                    // SAFETY: the span may be loaded, and is shorter than a window, or it would reach past the end.
-                    unsafe { stage(at.src, span, &mut staged) };
+                    if std::mem::replace(&mut staged_from, at.src) != at.src {
+                        // SAFETY: the span may be loaded, and is shorter than a window, or it would reach past the end.
+                        unsafe { stage(at.src, span, &mut staged) };
+                    }
                     at.src = staged.as_ptr();
                 }
                 let first = done * row / VECTOR;

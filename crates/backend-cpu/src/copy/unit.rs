@@ -49,25 +49,24 @@ impl Unit {
     /// touched. Its call gets the number of its rows that are already done.
     #[inline(always)]
     pub fn for_each(self, block: &Block<'_>, origin: Place, mut copy: impl FnMut(Place, usize)) {
-        let (split, groups) = (block.split, block.split.in_steps_of(self.group, 1));
-        let mut cursor = Cursor::new(block.middle, origin, 0);
+        let (split, groups) = (block.split, block.split.in_steps_of(self.group, block.split.len / self.group));
+        let left = split.len % self.group;
+        let mut cursor = Cursor::new(block.middle, origin);
         loop {
-            let mut row = cursor.place();
-            for _ in 0..block.first.len {
-                let (mut at, mut left, mut done) = (row, split.len, 0);
-                loop {
-                    copy(at, done);
-                    left -= self.group - done;
-                    if left >= self.group {
-                        at = at.along(groups, 1);
-                    } else if left > 0 {
-                        (at, done) = (at.along(split, left), self.group - left);
-                    } else {
-                        break;
+            block.first.for_each(
+                cursor.place(),
+                #[inline(always)]
+                |row| {
+                    groups.for_each(
+                        row,
+                        #[inline(always)]
+                        |at| copy(at, 0),
+                    );
+                    if left > 0 {
+                        copy(row.along(split, split.len - self.group), self.group - left);
                     }
-                }
-                row = row.along(block.first, 1);
-            }
+                },
+            );
             if !cursor.advance() {
                 return;
             }

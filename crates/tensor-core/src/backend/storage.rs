@@ -109,6 +109,15 @@ impl Header {
         (self.contents == Contents::Deferred).then(|| (self.buffer() as &dyn Any).downcast_ref())?
     }
 
+    /// The device of storage, or that of borrowed host memory, which has no header.
+    #[inline]
+    pub fn device_of(header: Option<&Self>) -> &Device {
+        match header {
+            Some(header) => &header.device,
+            None => Device::cpu_ref().expect("host memory is borrowed only once the CPU is open"),
+        }
+    }
+
     pub fn is_allocated(&self) -> bool {
         self.declared().is_none_or(|declared| declared.storage.get().is_some())
     }
@@ -123,7 +132,7 @@ impl Header {
     #[inline(always)]
     pub fn memory(&self, frozen: bool) -> Result<Memory<'_>> {
         let header = if self.contents == Contents::Deferred { self.allocate_declared()? } else { self };
-        Ok(Memory { device: &self.device, header: Some(header), address: header.address, frozen })
+        Ok(Memory { header: Some(header), address: header.address, frozen })
     }
 
     #[cold]
@@ -229,7 +238,6 @@ impl fmt::Debug for Storage {
 /// The memory behind a tensor, from its start, as a backend and its kernels see it.
 #[derive(Clone, Copy)]
 pub struct Memory<'a> {
-    device: &'a Device,
     header: Option<&'a Header>,
     address: Option<NonNull<u8>>,
     frozen: bool,
@@ -238,26 +246,28 @@ pub struct Memory<'a> {
 impl<'a> Memory<'a> {
     /// Borrowed host memory, which has an address and no buffer.
     #[inline]
-    pub(crate) fn borrowed(device: &'a Device, address: NonNull<u8>, frozen: bool) -> Self {
-        Self { device, header: None, address: Some(address), frozen }
+    pub(crate) fn borrowed(address: NonNull<u8>, frozen: bool) -> Self {
+        Self { header: None, address: Some(address), frozen }
     }
 
     /// The device that it is on.
     #[inline]
     pub fn device(self) -> &'a Device {
-        self.device
+        Header::device_of(self.header)
     }
 
     /// The backend's own handle. It is an error if the memory is borrowed or has another type.
     pub fn buffer<B: Buffer>(self) -> Result<&'a B> {
         let buffer = self.header.and_then(|header| (header.buffer() as &dyn Any).downcast_ref());
-        buffer.ok_or_else(|| error!(Device, "this memory on {} is not a `{}`", self.device, std::any::type_name::<B>()))
+        buffer
+            .ok_or_else(|| error!(Device, "this memory on {} is not a `{}`", self.device(), std::any::type_name::<B>()))
     }
 
     /// The address of its first byte. It is an error if the backend has no addresses.
     #[inline]
     pub fn address(self) -> Result<NonNull<u8>> {
-        self.address.ok_or_else(|| error!(Device, "memory on {} has no address", self.device))
+        let header = self.header;
+        self.address.ok_or_else(move || error!(Device, "memory on {} has no address", Header::device_of(header)))
     }
 
     /// Whether all of it is initialised and nothing can write to it. A copy may then load the
@@ -270,7 +280,7 @@ impl<'a> Memory<'a> {
 
 impl fmt::Debug for Memory<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Memory({:p} on {})", self.address.map_or(ptr::null_mut(), NonNull::as_ptr), self.device)
+        write!(f, "Memory({:p} on {})", self.address.map_or(ptr::null_mut(), NonNull::as_ptr), self.device())
     }
 }
 

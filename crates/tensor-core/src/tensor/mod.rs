@@ -106,10 +106,7 @@ impl<'a> TensorRef<'a> {
 
     #[inline]
     pub(crate) fn home(&self) -> &'a Device {
-        match self.header() {
-            Some(header) => &header.device,
-            None => Device::cpu_ref().expect("host memory is borrowed only once the CPU is open"),
-        }
+        Header::device_of(self.header())
     }
 
     #[inline(always)]
@@ -117,7 +114,7 @@ impl<'a> TensorRef<'a> {
         let frozen = matches!(self.origin, Origin::Shared | Origin::Slice);
         match self.header() {
             Some(header) => header.memory(frozen),
-            None => Ok(Memory::borrowed(self.home(), self.pointer, frozen)),
+            None => Ok(Memory::borrowed(self.pointer, frozen)),
         }
     }
 
