@@ -1,0 +1,25 @@
+//! The ops, a file for each. A file has a naive reference, and rows that start with `runner.op`.
+
+mod cast;
+mod sum;
+mod tile;
+mod tile_grad;
+mod views;
+
+use axten_tensor_core::Op;
+
+use crate::runner::{Runner, Stop};
+
+pub fn run(runner: &mut Runner<'_>) {
+    for rows in [cast::run, views::run, tile::run, sum::run, tile_grad::run] {
+        rows(runner);
+    }
+    // An op that is linked and not tested must not pass in silence.
+    for op in Op::all() {
+        if !runner.covered.contains(op.name()) {
+            runner.case(format!("{}/any", op.name()), &[], |_| {
+                Err(Stop::Skipped(format!("the suite has no cases for `{}`", op.name())))
+            });
+        }
+    }
+}
