@@ -21,9 +21,12 @@ const BYTES_PER_THREAD: usize = 56 << 10;
 /// Work that pays for waking a sleeping thread, even if no other call follows.
 const WORTH_A_WAKE: usize = 1 << 20;
 
-/// A thread claims at least this much at a time. Finishing another's smaller share would mostly
-/// drag it out of that core's cache.
+/// A thread claims at least this much at a time, so that claims are cheap beside the work.
 const BYTES_PER_CLAIM: usize = 256 << 10;
+
+/// A share up to this size is likely to be in its thread's cache. Dragging it from there takes
+/// longer than waiting, so others leave it alone once half is claimed.
+const CACHED_SHARE: usize = 12 << 20;
 
 /// How many claims a thread's share is cut into at most, so that a late helper still finds work.
 const CLAIMS_PER_THREAD: usize = 16;
@@ -98,7 +101,14 @@ impl Caller {
             return false;
         }
         let claims = (bytes / threads / BYTES_PER_CLAIM).clamp(1, CLAIMS_PER_THREAD) * threads;
-        let mut job = Job { body, len, step: len.div_ceil(claims), shares: ArrayVec::new(), panic: Mutex::new(None) };
+        let mut job = Job {
+            body,
+            len,
+            step: len.div_ceil(claims),
+            is_cached: bytes / threads <= CACHED_SHARE,
+            shares: ArrayVec::new(),
+            panic: Mutex::new(None),
+        };
         job.shares.extend((0..threads).map(|thread| Share(AtomicUsize::new(share_start(len, threads, thread)))));
         self.board.offer(&job);
         if let Some(panic) = job.panic.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
@@ -203,6 +213,7 @@ struct Job<'a> {
     body: &'a (dyn Fn(Range<usize>) + Sync),
     len: usize,
     step: usize,
+    is_cached: bool,
     /// The next index of each share.
     shares: ArrayVec<Share, MOST_THREADS>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
@@ -224,7 +235,14 @@ impl Job<'_> {
         let was_busy = BUSY.replace(true);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             for thread in (first..first + threads).map(|thread| thread % threads) {
-                let end = share_start(self.len, threads, thread + 1);
+                let [start, end] = [thread, thread + 1].map(|thread| share_start(self.len, threads, thread));
+                // Whoever claims from a share's first half goes on to its end, so none is left undone.
+                if self.is_cached
+                    && thread != first % threads
+                    && self.shares[thread].0.load(Relaxed) > start.midpoint(end)
+                {
+                    continue;
+                }
                 let advance = |at: usize| (at < end).then(|| at + self.step.min(end - at));
                 while let Ok(at) = self.shares[thread].0.fetch_update(Relaxed, Relaxed, advance) {
                     (self.body)(at..at + self.step.min(end - at));

@@ -65,45 +65,6 @@ fn keep_order() {
     std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
 }
 
-/// As [`copy`], for a destination that is not in the near caches. It asks for each line a little
-/// before it writes it, and toward the end for the first lines of `next`, which is written after.
-#[inline(always)]
-pub(super) unsafe fn copy_ahead(at: Place, len: usize, next: *const u8) {
-    /// Far enough to cover the latency of the last cache, and near enough to stay in the first.
-    const AHEAD: usize = 1024;
-    if len < AHEAD + LONG {
-        // SAFETY: the caller's promise is the same.
-        return unsafe { copy(at, len) };
-    }
-    let mut done = at.dst.addr().wrapping_neg() % CACHE_LINE;
-    // SAFETY: every piece lies within the `len` bytes, and a prefetch may name any address.
-    unsafe {
-        vectors::<2>(at, 0);
-        for (end, ahead) in [
-            (len - AHEAD, at.dst.wrapping_add(AHEAD).cast_const()),
-            (len, next.wrapping_add(AHEAD + LONG).wrapping_sub(len)),
-        ] {
-            while done + LONG <= end {
-                prefetch(ahead.wrapping_add(done));
-                prefetch(ahead.wrapping_add(done + CACHE_LINE));
-                vectors::<{ LONG / VECTOR }>(at, done);
-                done += LONG;
-            }
-        }
-        vectors::<{ LONG / VECTOR }>(at, len - LONG);
-    }
-}
-
-/// Asks for a cache line. Other processors are left to their own prefetchers.
-#[inline(always)]
-pub(super) fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
-    }
-}
-
 /// Whether [`stream`] bypasses the cache here. ARM cores notice a long write and do so by themselves.
 pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
 

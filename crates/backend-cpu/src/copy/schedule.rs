@@ -28,19 +28,11 @@ const WELL_COPIED: usize = 16;
 /// The least that is worth copying as a block of its own.
 const LEAST_BLOCK: usize = 1 << 10;
 
-/// Each team reads all the source, so it must write several copies of it.
+/// Up to here a copy stays in the cores' own caches.
+const SMALL: usize = 2 << 20;
+
+/// Each team reads all the source, so beyond those caches it must write several copies of it.
 const LEAST_TEAM: usize = 4;
-
-/// From here the destination is taken to be outside the core's own caches.
-const FAR: usize = 1 << 20;
-
-/// How the destination is written.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Stores {
-    Near,
-    Far,
-    Streaming,
-}
 
 struct Schedule<'a> {
     task: &'a Task<'a>,
@@ -56,7 +48,8 @@ struct Schedule<'a> {
     blocks: &'a [Axis],
     chunks_at: usize,
     teams: Option<Teams>,
-    stores: Stores,
+    /// Whether the destination is larger than the cache, and so is written past it.
+    streams: bool,
     /// What the copy costs, as bytes that could be filled in that time.
     work: usize,
 }
@@ -92,13 +85,9 @@ impl<'a> Schedule<'a> {
     #[inline(always)]
     fn new(task: &'a Task<'a>, level: Level, kernel: Option<Kernel<'a>>, blocks: &'a mut Nest) -> Self {
         let loops = task.loops;
-        let stores = match task.total {
-            ..FAR => Stores::Near,
-            total if line::CAN_STREAM && total > *LAST_CACHE => Stores::Streaming,
-            _ => Stores::Far,
-        };
+        let streams = line::CAN_STREAM && task.total > SMALL && task.total > *LAST_CACHE;
         let (cut, chunk, row) = match kernel {
-            Some(kernel) => choose_cut(loops, kernel.unit(), task.total, stores),
+            Some(kernel) => choose_cut(loops, kernel.unit(), task.total, streams),
             None => (loops.len() - 1, BLOCK.min(loops[loops.len() - 1].len), 1),
         };
         let dense = loops[cut..]
@@ -113,7 +102,7 @@ impl<'a> Schedule<'a> {
             if loops[..=cut].iter().any(|axis| axis.repeats()) { task.total } else { task.total.saturating_mul(2) };
         let (chunks_at, teams) = order(&loops[..cut], chunks, work, blocks);
         let dense_row = dense.map(|_| row).filter(|row| row * chunk >= LONG);
-        Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, teams, stores, work }
+        Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, teams, streams, work }
     }
 
     #[inline(always)]
@@ -148,7 +137,7 @@ impl<'a> Schedule<'a> {
                 if self.kernel.is_some() {
                     if at.src != built.src || count > built_count {
                         (built, built_count) = (at, count);
-                        if self.stores == Stores::Streaming {
+                        if self.streams {
                             built.dst = scratch.0.as_mut_ptr().cast::<u8>().add(at.dst.addr() % CACHE_LINE);
                         }
                         self.build(built, count);
@@ -158,14 +147,10 @@ impl<'a> Schedule<'a> {
                     }
                     at.src = built.dst;
                 }
-                match self.stores {
-                    Stores::Near => line::copy(at, count * row),
-                    Stores::Far => line::copy_ahead(at, count * row, cursor.place().dst),
-                    Stores::Streaming => line::stream(at, count * row),
-                }
+                if self.streams { line::stream(at, count * row) } else { line::copy(at, count * row) }
             }
         }
-        if self.stores == Stores::Streaming {
+        if self.streams {
             line::finish_streaming();
         }
     }
@@ -192,8 +177,8 @@ impl<'a> Schedule<'a> {
 /// the position of `chunks`.
 #[inline(always)]
 fn order(outer: &[Axis], chunks: Axis, work: usize, blocks: &mut Nest) -> (usize, Option<Teams>) {
-    let threads = parallel::threads_for(work);
-    let dealt = outer.first().filter(|first| first.repeats() && threads > 1 && first.len >= LEAST_TEAM * threads);
+    let (threads, least) = (parallel::threads_for(work), if work <= SMALL { 1 } else { LEAST_TEAM });
+    let dealt = outer.first().filter(|first| first.repeats() && threads > 1 && first.len >= least * threads);
     let members = dealt.map(|first| Axis { len: first.len.div_ceil(threads), ..*first });
     blocks.extend(members.map(|members| members.in_steps_of(members.len, threads)));
     let outer = &outer[blocks.len()..];
@@ -211,10 +196,10 @@ fn order(outer: &[Axis], chunks: Axis, work: usize, blocks: &mut Nest) -> (usize
 }
 
 /// The loop to cut into blocks, the indices of it in one block, and the bytes for one index.
-fn choose_cut(loops: &[Axis], unit: Unit, total: usize, stores: Stores) -> (usize, usize, usize) {
+fn choose_cut(loops: &[Axis], unit: Unit, total: usize, streams: bool) -> (usize, usize, usize) {
     let (mut cut, mut row, mut step) = (unit.split, unit.row, unit.group);
     // A block that is not copied afterward need not fit the cache, and fewer blocks cost less.
-    let is_copied = stores == Stores::Streaming || loops[..=cut].iter().any(|axis| axis.repeats());
+    let is_copied = streams || loops[..=cut].iter().any(|axis| axis.repeats());
     let mut target = if is_copied { BLOCK } else { (total / 16).clamp(BLOCK, 8 * BLOCK) };
     loop {
         let bytes = loops[cut].len * row;

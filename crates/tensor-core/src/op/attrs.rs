@@ -94,7 +94,7 @@ pub(super) fn convert(arg: Arg<'_>, kind: ParamKind) -> Result<Passed<'_>> {
         }
         (ParamKind::Device, Arg::Text(name)) => Passed::One(Arg::Device(Device::parse(name)?)),
         (ParamKind::Ints, Arg::Tensor(tensor)) if tensor.rank() <= 1 && tensor.dtype().is_integer() => {
-            let values = tensor.to_dtype(DType::I64)?.to_vec()?;
+            let values = tensor.to_device(Device::cpu_ref()?)?.to_dtype(DType::I64)?.to_vec()?;
             let wrapped = tensor.dtype() == DType::U64 && values.iter().any(|&value| value < 0);
             ensure!(!wrapped, Overflow, "an entry is above the limit of {}", i64::MAX);
             Passed::Ints(values.into_iter().collect())

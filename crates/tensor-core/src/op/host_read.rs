@@ -134,8 +134,8 @@ fn needs_fetch(param: &Param, arg: &Arg<'_>) -> bool {
 /// Marks an unknown count.
 const UNKNOWN: i64 = -1;
 
-/// The most counts in one tensor. A broadcast or a description can claim any length at no cost.
-const MOST_COUNTS: usize = 1 << 28;
+/// The most counts in a tensor that is broadcast or has no data, and so can claim any length at no cost.
+const MOST_CLAIMED: usize = 1 << 20;
 
 #[derive(Default)]
 struct Fetched {
@@ -257,9 +257,12 @@ fn counts_in(entry: Arg<'_>, in_list: bool) -> Result<usize> {
         return Ok(1);
     }
     ensure!(meta.rank() <= 1, Shape, "a tensor of counts has rank 1, got {meta}");
+    let is_stored = matches!(entry, Arg::Tensor(tensor) if tensor.is_allocated() && !tensor.layout().may_overlap());
     match numel.get() {
-        Some(len @ ..=MOST_COUNTS) => Ok(len),
-        Some(_) => bail!(Overflow, "{meta} holds more than the limit of {MOST_COUNTS} counts"),
+        Some(len) if len <= MOST_CLAIMED || is_stored => Ok(len),
+        Some(_) => {
+            bail!(Overflow, "{meta} is above the limit of {MOST_CLAIMED} counts for a tensor that does not store each")
+        }
         None => bail!(Shape, "the number of counts must be known, got {meta}"),
     }
 }

@@ -147,19 +147,19 @@ impl Op {
     #[inline(always)]
     pub(super) fn find_kernel(&self, device: &Device, dtype: Option<DType>) -> Result<KernelFn> {
         let (backend, dtype) = (device.backend_id(), dtype.unwrap_or(DType::Bool));
-        let (mut own, mut shared) = (None, None);
-        for node in self.nodes() {
-            let Some(run) = node.kernel.by_dtype[dtype as usize] else { continue };
-            let found: &mut Option<(&Kernel, _)> = match node.backend {
-                None => &mut shared,
-                Some(id) if id == backend => &mut own,
-                Some(_) => continue,
-            };
-            if let Some((first, _)) = found.replace((node.kernel, run)) {
-                return Err(first.clash(node.kernel, dtype));
+        let mut found: Option<(&Node, KernelFn)> = None;
+        for node in self.nodes().filter(|node| node.backend.is_none_or(|id| id == backend)) {
+            match (node.kernel.by_dtype[dtype as usize], found) {
+                (None, _) => {}
+                (Some(run), None) => found = Some((node, run)),
+                (Some(_), Some((best, _))) if best.backend == node.backend => {
+                    return Err(best.kernel.clash(node.kernel, dtype));
+                }
+                (Some(run), Some(_)) if node.backend.is_some() => found = Some((node, run)),
+                (Some(_), Some(_)) => {}
             }
         }
-        own.or(shared).map(|(_, run)| run).ok_or_else(|| self.no_kernel(device, dtype))
+        found.map(|(_, run)| run).ok_or_else(|| self.no_kernel(device, dtype))
     }
 
     #[cold]

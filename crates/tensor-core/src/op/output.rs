@@ -64,7 +64,7 @@ impl Slot {
         Ok(Self::Given { tensor: unsafe { tensor.detach() }, taken: false })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_written(&self) -> bool {
         !matches!(self, Self::Empty | Self::Given { taken: false, .. })
     }
