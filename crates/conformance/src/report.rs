@@ -1,6 +1,6 @@
 //! What became of each case.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 /// One fault often fails hundreds of cases, and the first few of a group say as much as all.
@@ -87,7 +87,9 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut groups, mut reasons) = (BTreeMap::<&str, [usize; 3]>::new(), BTreeMap::<&str, usize>::new());
+        let mut groups = BTreeMap::<&str, [usize; 3]>::new();
+        // Reasons such as "no storage for f16" share a line with those that differ only in what is missing.
+        let mut reasons = BTreeMap::<&str, (usize, BTreeSet<&str>)>::new();
         let mut shown = Vec::new();
         for case in &self.cases {
             let [passed, failed, skipped] = groups.entry(case.group()).or_default();
@@ -99,7 +101,11 @@ impl fmt::Display for Report {
                 }
                 Outcome::Skipped(reason) => {
                     *skipped += 1;
-                    *reasons.entry(reason).or_default() += 1;
+                    let (stem, missing) =
+                        reason.split_at(reason.rfind(" for ").map_or(reason.len(), |at| at + " for ".len()));
+                    let (count, all_missing) = reasons.entry(stem).or_default();
+                    *count += 1;
+                    all_missing.insert(missing);
                 }
             }
         }
@@ -108,7 +114,9 @@ impl fmt::Display for Report {
         for (group, [passed, failed, skipped]) in groups {
             writeln!(f, "{group:width$}  {passed:6}  {failed:6}  {skipped:7}")?;
         }
-        reasons.iter().try_for_each(|(reason, count)| writeln!(f, "skipped {count}: {reason}"))?;
+        for (stem, (count, missing)) in reasons {
+            writeln!(f, "skipped {count}: {stem}{}", Vec::from_iter(missing).join(", "))?;
+        }
         shown.iter().try_for_each(|case| writeln!(f, "{case}"))?;
         let (passed, failed, skipped) = (self.passed().count(), self.failed().count(), self.skipped().count());
         write!(f, "conformance of {}: {passed} passed, {failed} failed, {skipped} skipped", self.device)?;

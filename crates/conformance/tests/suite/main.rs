@@ -52,7 +52,7 @@ fn what_is_not_registered_is_skipped() {
         assert!(!["sum", "tile_grad", "address"].contains(&case.group()) && !case.name.contains("bf16"), "{case}");
     }
     let printed = report.to_string();
-    for reason in ["no storage for bf16", "no `sum` kernel for f32", "buffers have no address"] {
+    for reason in ["no storage for bf16, bool", "no `sum` kernel for complex128, f32", "buffers have no address"] {
         assert!(printed.contains(reason), "{printed}");
     }
     assert!(report.passed().any(|case| case.name.starts_with("copy/whole: u16")), "u16 stands in for f16");

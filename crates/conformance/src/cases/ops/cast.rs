@@ -20,7 +20,7 @@ const KNOWN: &[(DType, Scalar, DType, Scalar)] = &[
     (F32, Float(2051.0), F16, Float(2052.0)),
     (F32, Float(65520.0), F16, Float(f64::INFINITY)),
     // Each of these three would round down if it went through `f32`.
-    (F64, Float(2049.000_000_1), F16, Float(2050.0)),
+    (F64, Float(2_049.000_000_1), F16, Float(2050.0)),
     (F64, Float(257.000_000_1), BF16, Float(258.0)),
     (I32, Int((257 << 20) + 1), BF16, Int(258 << 20)),
     (F32, Float(1e6), F8E4M3, Float(448.0)),
