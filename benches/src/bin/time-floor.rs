@@ -1,11 +1,11 @@
 //! The runner that times the floor: a case's bare memory traffic, on one thread or on all.
 //!
-//! Nothing is allocated or handed from thread to thread while the clock runs. Each thread stays on
-//! one core and passes over its own share of a warm buffer again and again.
+//! Nothing is allocated while the clock runs. Each thread stays on one core and has its own share of
+//! a warm buffer. A pass starts and ends on the first thread, as any call must, by the cheapest means
+//! there is: the others spin on a counter.
 
 use std::hint::black_box;
 use std::iter::zip;
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
@@ -40,29 +40,56 @@ fn main() -> Result<()> {
     })
 }
 
-/// The time that the slowest of `cores` takes for its share of `buffer`, while all are at work.
+/// A counter on cache lines of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Counter(AtomicUsize);
+
+/// The time for `cores` to pass over `buffer` together.
 fn time(traffic: Traffic, buffer: &mut [u8], cores: &[CoreId], budget: Duration) -> f64 {
+    const STOP: usize = usize::MAX;
     let share = buffer.len().div_ceil(cores.len()).next_multiple_of(CACHE_LINE);
-    let shares = buffer.chunks_mut(share);
-    let ready = Barrier::new(shares.len());
-    let timing = AtomicUsize::new(shares.len());
-    let work = |core, share: &mut [u8]| {
-        // Two threads on one core would each seem to have all of the memory's bandwidth.
-        core_affinity::set_for_current(core);
-        ready.wait();
-        let micros = median_micros(budget, || pass(traffic, share));
-        // So would the last to finish, if the others stopped.
-        timing.fetch_sub(1, Ordering::Relaxed);
-        while timing.load(Ordering::Relaxed) > 0 {
-            pass(traffic, share);
+    let mut shares = zip(cores, buffer.chunks_mut(share));
+    let helpers = shares.len() - 1;
+    let (started, finished) = (&Counter::default(), &Counter::default());
+    let help = move |share: &mut [u8]| {
+        let mut done = 0;
+        loop {
+            match started.0.load(Ordering::Acquire) {
+                STOP => return,
+                passes if passes == done => {}
+                passes => {
+                    pass(traffic, share);
+                    done = passes;
+                    finished.0.fetch_add(1, Ordering::Release);
+                }
+            }
         }
+    };
+    let lead = move |share: &mut [u8]| {
+        let mut passes = 0;
+        let micros = median_micros(budget, || {
+            passes += 1;
+            started.0.store(passes, Ordering::Release);
+            pass(traffic, share);
+            while finished.0.load(Ordering::Acquire) < passes * helpers {}
+        });
+        started.0.store(STOP, Ordering::Release);
         micros
     };
+    let (&first, own) = shares.next().expect("a case has traffic");
     thread::scope(|scope| {
-        let threads: Vec<_> = zip(cores, shares).map(|(&core, share)| scope.spawn(move || work(core, share))).collect();
-        let times = threads.into_iter().map(|thread| thread.join().expect("a thread panicked"));
-        times.fold(0.0, f64::max)
+        for (&core, share) in shares {
+            scope.spawn(move || on_core(core, || help(share)));
+        }
+        scope.spawn(move || on_core(first, || lead(own))).join().expect("the timing thread panicked")
     })
+}
+
+/// Unbound, two spinning threads can land on one core.
+fn on_core<R>(core: CoreId, work: impl FnOnce() -> R) -> R {
+    core_affinity::set_for_current(core);
+    work()
 }
 
 fn pass(traffic: Traffic, share: &mut [u8]) {

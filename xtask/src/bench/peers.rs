@@ -68,6 +68,8 @@ impl Peer {
             .envs(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"].map(|name| (name, &threads)))
             // Unbound, two of PyTorch's threads can share a core, and a call takes far longer.
             .env("OMP_PROC_BIND", "true")
+            // PyTorch's own switch for huge pages, without which page faults dominate its large outputs.
+            .env("THP_MEM_ALLOC_ENABLE", "1")
             .env_remove("OPENBLAS_CORETYPE")
             .env_remove("OPENBLAS_L2_SIZE");
         Runner(command)
