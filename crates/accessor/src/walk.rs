@@ -2,6 +2,7 @@
 
 use std::iter::FusedIterator;
 use std::ops::Range;
+use std::ptr;
 
 use axten_tensor_core::{Element, Int, Result, ensure, error};
 
@@ -14,18 +15,26 @@ pub trait Steps: Sealed + Send + Sync {
     /// What each step gives.
     type Item: Send;
 
-    /// Whether the steps are adjacent elements.
     #[doc(hidden)]
     #[inline(always)]
-    fn is_adjacent(&self) -> bool {
-        false
+    fn adjacent(&self) -> Adjacent {
+        Adjacent::None
     }
 
     /// # Safety
     ///
-    /// `index` is in range, and is asked for once. `adjacent` is false or what `is_adjacent` says.
+    /// `index` is in range, and is asked for once. `adjacent` claims no more than the method does.
     #[doc(hidden)]
-    unsafe fn step(&self, index: usize, adjacent: bool) -> Self::Item;
+    unsafe fn step(&self, index: usize, adjacent: Adjacent) -> Self::Item;
+}
+
+/// Which of the lines being walked are known to have stride 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Adjacent {
+    None,
+    /// The last of several, which is usually a kernel's output.
+    Last,
+    All,
 }
 
 /// An iterator over an accessor's elements, rows or parts. It knows its length, and runs from both ends.
@@ -46,13 +55,13 @@ impl<S: Steps> Iterator for Walk<S> {
     #[inline(always)]
     fn next(&mut self) -> Option<S::Item> {
         // SAFETY: the range gives each index once.
-        self.left.next().map(|index| unsafe { self.steps.step(index, false) })
+        self.left.next().map(|index| unsafe { self.steps.step(index, Adjacent::None) })
     }
 
     #[inline]
     fn nth(&mut self, skipped: usize) -> Option<S::Item> {
         // SAFETY: the range gives each index once.
-        self.left.nth(skipped).map(|index| unsafe { self.steps.step(index, false) })
+        self.left.nth(skipped).map(|index| unsafe { self.steps.step(index, Adjacent::None) })
     }
 
     #[inline]
@@ -61,18 +70,27 @@ impl<S: Steps> Iterator for Walk<S> {
     }
 
     #[inline(always)]
-    fn fold<B, F: FnMut(B, S::Item) -> B>(self, mut total: B, mut combine: F) -> B {
-        let Self { steps, left } = self;
-        if steps.is_adjacent() {
-            for index in left {
-                // SAFETY: the range gives each index once, and the steps are adjacent.
-                total = combine(total, unsafe { steps.step(index, true) });
+    fn fold<B, F: FnMut(B, S::Item) -> B>(self, start: B, combine: F) -> B {
+        // SAFETY: each arm claims what the steps said. As a constant, it gives each its own loop.
+        unsafe {
+            match self.steps.adjacent() {
+                Adjacent::All => self.fold_as(Adjacent::All, start, combine),
+                Adjacent::Last => self.fold_as(Adjacent::Last, start, combine),
+                Adjacent::None => self.fold_as(Adjacent::None, start, combine),
             }
-        } else {
-            for index in left {
-                // SAFETY: the range gives each index once.
-                total = combine(total, unsafe { steps.step(index, false) });
-            }
+        }
+    }
+}
+
+impl<S: Steps> Walk<S> {
+    /// # Safety
+    ///
+    /// `adjacent` is what the steps say.
+    #[inline(always)]
+    unsafe fn fold_as<B>(self, adjacent: Adjacent, mut total: B, mut combine: impl FnMut(B, S::Item) -> B) -> B {
+        for index in self.left {
+            // SAFETY: the range gives each index once.
+            total = combine(total, unsafe { self.steps.step(index, adjacent) });
         }
         total
     }
@@ -82,7 +100,7 @@ impl<S: Steps> DoubleEndedIterator for Walk<S> {
     #[inline(always)]
     fn next_back(&mut self) -> Option<S::Item> {
         // SAFETY: the range gives each index once.
-        self.left.next_back().map(|index| unsafe { self.steps.step(index, false) })
+        self.left.next_back().map(|index| unsafe { self.steps.step(index, Adjacent::None) })
     }
 }
 
@@ -108,7 +126,7 @@ impl<S: Steps> Walk<S> {
 
         let Self { steps, left } = self;
         // SAFETY: the range gives each index once, and the result cannot be cloned.
-        left.into_par_iter().map(move |index| unsafe { steps.step(index, false) })
+        left.into_par_iter().map(move |index| unsafe { steps.step(index, Adjacent::None) })
     }
 }
 
@@ -130,7 +148,11 @@ impl<'a, T: Element, const N: usize, M: Mode> Accessor<'a, T, N, M> {
     where
         M: Readable,
     {
-        let Walk { steps, left } = self.rows();
+        let Walk { mut steps, left } = self.rows();
+        if steps.all.is_empty() {
+            // Its strides may lead anywhere, and even an empty slice must not be null.
+            (steps.all.raw.data, steps.stride) = (ptr::dangling_mut(), Some(0));
+        }
         (left.is_empty() || steps.row(0).slice().is_some()).then_some(Walk { steps: RowSlices(steps), left })
     }
 
@@ -183,13 +205,13 @@ impl<'a, T: Element, M: Mode> Steps for Accessor<'a, T, 1, M> {
     type Item = M::Item<'a, T>;
 
     #[inline(always)]
-    fn is_adjacent(&self) -> bool {
-        self.raw.strides[0] == 1
+    fn adjacent(&self) -> Adjacent {
+        if self.raw.strides[0] == 1 { Adjacent::All } else { Adjacent::None }
     }
 
     #[inline(always)]
-    unsafe fn step(&self, index: usize, adjacent: bool) -> Self::Item {
-        let offset = if adjacent { index as isize } else { self.raw.offset([index]) };
+    unsafe fn step(&self, index: usize, adjacent: Adjacent) -> Self::Item {
+        let offset = if adjacent == Adjacent::All { index as isize } else { self.raw.offset([index]) };
         // SAFETY: the element is the accessor's own, and is given out once.
         unsafe { M::item(self.raw.data.offset(offset)) }
     }
@@ -228,7 +250,7 @@ impl<'a, T: Element, const N: usize, M: Mode> Steps for Rows<'a, T, N, M> {
     type Item = Accessor<'a, T, 1, M>;
 
     #[inline(always)]
-    unsafe fn step(&self, index: usize, _: bool) -> Self::Item {
+    unsafe fn step(&self, index: usize, _: Adjacent) -> Self::Item {
         // SAFETY: the row is the accessor's own, and is given out once.
         unsafe { Accessor::new(self.row(index)) }
     }
@@ -244,9 +266,10 @@ impl<'a, T: Element, const N: usize, M: Readable> Steps for RowSlices<'a, T, N, 
     type Item = M::Slice<'a, T>;
 
     #[inline(always)]
-    unsafe fn step(&self, index: usize, _: bool) -> Self::Item {
-        // SAFETY: the caller's promise carries over. The first row is a slice, and so all are.
-        unsafe { self.0.step(index, false).into_slice().unwrap_unchecked() }
+    unsafe fn step(&self, index: usize, _: Adjacent) -> Self::Item {
+        let row = self.0.row(index);
+        // SAFETY: the row is the accessor's own, and is given out once. The first is a slice, and so all are.
+        unsafe { M::slice(ptr::slice_from_raw_parts_mut(row.data, row.size(0))) }
     }
 }
 
@@ -266,7 +289,7 @@ where
     type Item = Accessor<'a, T, L, M>;
 
     #[inline(always)]
-    unsafe fn step(&self, index: usize, _: bool) -> Self::Item {
+    unsafe fn step(&self, index: usize, _: Adjacent) -> Self::Item {
         // SAFETY: the part is the accessor's own, and is given out once.
         unsafe { Accessor::new(self.all.raw.select(self.axis, index)) }
     }
@@ -286,7 +309,7 @@ impl<'a, T: Element, const N: usize, M: Mode> Steps for Chunks<'a, T, N, M> {
     type Item = Accessor<'a, T, N, M>;
 
     #[inline(always)]
-    unsafe fn step(&self, index: usize, _: bool) -> Self::Item {
+    unsafe fn step(&self, index: usize, _: Adjacent) -> Self::Item {
         let start = index * self.len;
         let len = self.len.min(self.all.raw.size(self.axis) - start);
         // SAFETY: the part is the accessor's own, and is given out once.
@@ -346,14 +369,20 @@ macro_rules! lines {
             type Item = ($($M::Item<$life, $T>,)+);
 
             #[inline(always)]
-            fn is_adjacent(&self) -> bool {
-                $(self.0.$field.is_adjacent())&&+
+            fn adjacent(&self) -> Adjacent {
+                match [$(self.0.$field.adjacent()),+] {
+                    each if each.iter().all(|&line| line == Adjacent::All) => Adjacent::All,
+                    [.., Adjacent::All] => Adjacent::Last,
+                    _ => Adjacent::None,
+                }
             }
 
             #[inline(always)]
-            unsafe fn step(&self, index: usize, adjacent: bool) -> Self::Item {
+            unsafe fn step(&self, index: usize, adjacent: Adjacent) -> Self::Item {
+                let last = [$($field),+].len() - 1;
+                let of = |line| if adjacent == Adjacent::Last && line == last { Adjacent::All } else { adjacent };
                 // SAFETY: they have one length, so the caller's promise holds for each.
-                unsafe { ($(self.0.$field.step(index, adjacent),)+) }
+                unsafe { ($(self.0.$field.step(index, of($field)),)+) }
             }
         }
     )*};

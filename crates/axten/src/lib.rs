@@ -6,12 +6,15 @@
 #![forbid(unsafe_code)]
 
 #[doc(inline)]
+pub use axten_accessor as accessor;
+#[doc(inline)]
 pub use axten_backend_cpu as cpu;
 #[doc(inline)]
 pub use axten_infershape_macros::{facade_kernel as kernel, facade_op as op};
 #[cfg(feature = "npy")]
 #[doc(inline)]
 pub use axten_interop::npy;
+pub use axten_tensor_any::{AnyMeta, AnyTensor};
 pub use axten_tensor_core::*;
 
 /// The built-in ops. Each has an allocating call, an `_into` call and a type for the other forms.
@@ -25,9 +28,25 @@ pub mod ops {
 ///
 /// It has no `Result` or `Error`, so it hides neither the standard ones nor `anyhow`'s.
 pub mod prelude {
+    /// `sqrt`, `exp` and the like for [`Float::Wide`], in kernels that are generic over the float types.
+    pub use num_traits::Float as _;
+
+    pub use crate::accessor::{
+        Accessor, AccessorExt, AccessorMut, AccessorMutExt, IntoAccessor, PackedAccessor, PackedAccessor32,
+        PackedAccessor32Mut, PackedAccessor64, PackedAccessor64Mut, PackedAccessorMut, lockstep,
+    };
     pub use crate::ops::{Repeats, SumExt, TileExt, TileGradExt};
     pub use crate::{
-        AsTensor, AsTensorMut, Attrs, Cast, Count, DType, Device, Element, Extent, Float, Meta, Op, Output, Scalar,
-        Tensor, TensorMut, TensorRef, Value, bf16, f16,
+        AnyMeta, AnyTensor, AsTensor, AsTensorMut, Attrs, Cast, Count, DType, Device, Element, Extent, Float, Meta, Op,
+        Output, Scalar, Tensor, TensorMut, TensorRef, Value, bf16, f16,
     };
 }
+
+/// The file is a link to the guide in `docs/`, which `cargo package` replaces with a copy.
+#[cfg(doctest)]
+#[doc = include_str!("../guides/writing-an-op.md")]
+mod writing_an_op {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../guides/writing-a-backend.md")]
+mod writing_a_backend {}

@@ -42,9 +42,10 @@ fn every_walk_gives_the_tensors_values() -> Result<()> {
         assert_eq!((a.rows().len(), values(a)), (p * q, expected.clone()), "{x:?}");
         assert!(a.rows().rev().flat_map(|row| row.iter().rev()).eq(expected.iter().rev()), "{x:?}");
 
-        let mut paired = Vec::new();
-        for row in a.rows() {
-            lockstep((row, row))?.for_each(|(a, b)| paired.push((a + b) / 2));
+        let (dense, mut paired) = (x.copy()?, Vec::new());
+        for (row, dense) in a.rows().zip(dense.accessor::<i32, 3>()?.rows()) {
+            lockstep((row, dense))?.for_each(|(a, b)| assert_eq!(a, b, "{x:?}"));
+            lockstep((dense, row, row))?.for_each(|(a, b, c)| paired.push(a + b - c));
         }
         assert_eq!(paired, expected, "{x:?}");
 

@@ -1,0 +1,5 @@
+//! What a user's crate does with the facade.
+
+mod graph;
+mod signatures;
+mod soundness;
