@@ -18,10 +18,12 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 const ROWS: usize = 128;
 const COLUMNS: usize = 512;
 
+type Shape = [usize; 2];
+
 /// One loop, written for one way to reach the elements.
 enum Kernel {
     /// It also takes the shape, whose rows are contiguous.
-    Slices(fn(&[f32], &mut [f32], [usize; 2]) -> Option<()>),
+    Slices(fn(&[f32], &mut [f32], Shape) -> Option<()>),
     Accessors(fn(Accessor<f32, 2>, AccessorMut<f32, 2>) -> Option<()>),
     Ndarray(fn(ArrayView2<f32>, ArrayViewMut2<f32>) -> Option<()>),
 }

@@ -25,7 +25,7 @@ fn the_struct_is_a_pointer_then_sizes_then_strides() {
 fn thirty_two_bits_must_reach_every_element() -> Result<()> {
     const MAX: isize = i32::MAX as isize;
     let storage = Tensor::zeros_on([1 << 34], DType::U8, &remote::device())?;
-    let cases: [([usize; 2], [isize; 2], Result<[i32; 2], &str>); 11] = [
+    let cases = [
         ([2, 1], [MAX, 1], Ok([i32::MAX, 1])),
         ([2, 1], [-MAX - 1, 1], Ok([i32::MIN, 1])),
         ([2, 2], [MAX, -MAX], Ok([i32::MAX, -i32::MAX])),
