@@ -11,96 +11,184 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, NotRequired, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 Array: TypeAlias = npt.NDArray[Any]
 
-DTYPES = {"u8": "uint8", "f16": "float16", "f32": "float32", "i64": "int64"}
+# One call to measure, with the fields of `Case` and `Op` in `harness/src`.
+Case: TypeAlias = dict[str, Any]
+Call: TypeAlias = Callable[[], Any]
+
+DTYPES = {"u8": "uint8", "f16": "float16", "f32": "float32", "f64": "float64", "i64": "int64"}
 
 # As in `harness/src/clock.rs`, which gives the reasons.
 MIN_SAMPLE_SECONDS = 50e-6
 MIN_SAMPLES = 5
 
 
-class Case(TypedDict):
-    """One call to measure."""
-
-    op: str
-    dtype: str
-    shape: list[int]
-    repeats: NotRequired[list[int]]
-
-
 @dataclass
-class Call:
-    """A call to time, and the untimed step that turns its result into a NumPy array."""
+class Spellings:
+    """A peer's ways to make one call, and the untimed step that makes an array of the result."""
 
-    run: Callable[[], Any]
+    calls: list[Call]
     to_numpy: Callable[[Any], Array] = np.asarray
 
 
-def with_numpy(case: Case, x: Array, _threads: int) -> Call | None:
-    """Return NumPy's call for a case, if it has one."""
+def with_numpy(case: Case, inputs: list[Array], _threads: int) -> Spellings:
+    """Return NumPy's calls for a case. The first defines what a movement must give."""
+    x = inputs[0]
+    calls: list[Call] = []
     match case:
         case {"op": "tile", "repeats": repeats}:
-            return Call(lambda: np.tile(x, repeats))
-    return None
+            calls = [lambda: np.tile(x, repeats)]
+        case {"op": "permute", "axes": axes}:
+            calls = [lambda: x.transpose(axes).copy()]
+        case {"op": "flip", "axes": [axis]}:
+            backwards = np.arange(x.shape[axis])[::-1].copy()
+            calls = [lambda: np.flip(x, axis).copy(), lambda: x.take(backwards, axis)]
+        case {"op": "cat", "axis": axis}:
+            calls = [lambda: np.concatenate(inputs, axis)]
+        case {"op": "pad", "before": before, "after": after, "mode": mode}:
+            widths = list(zip(before, after, strict=True))
+            calls = [lambda: np.pad(x, widths, mode)]
+        case {"op": "roll", "shifts": shifts, "axes": axes}:
+            calls = [lambda: np.roll(x, shifts, axes)]
+        case {"op": "repeat_interleave", "repeats": [count], "axis": axis}:
+            shape = repeated_shape(x, count, axis)
+            calls = [
+                lambda: x.repeat(count, axis),
+                lambda: np.stack([x] * count, axis + 1).reshape(shape),
+            ]
+        case {"op": "index_select", "axis": axis}:
+            key = (slice(None),) * axis + (inputs[1],)
+            calls = [lambda: x.take(inputs[1], axis), lambda: np.ascontiguousarray(x[key])]
+        case {"op": "cast", "to": to}:
+            calls = [lambda: x.astype(DTYPES[to])]
+    return Spellings(calls)
 
 
-def with_torch(case: Case, x: Array, threads: int) -> Call | None:
-    """Return PyTorch's call for a case, if it has one."""
+def with_torch(case: Case, inputs: list[Array], threads: int) -> Spellings:
+    """Return PyTorch's calls for a case."""
     import torch
 
     torch.set_num_threads(threads)
-    tensor = torch.from_numpy(x).clone()
+    tensors = [torch.from_numpy(array).clone() for array in inputs]
+    x = tensors[0]
+    calls: list[Call] = []
     match case:
         case {"op": "tile", "repeats": repeats}:
-            return Call(lambda: tensor.tile(repeats), torch.Tensor.numpy)
+            calls = [lambda: x.tile(repeats)]
         case {"op": "tile_grad", "shape": shape, "repeats": repeats}:
-            leaf = torch.zeros(shape, dtype=tensor.dtype, requires_grad=True)
+            leaf = torch.zeros(shape, dtype=x.dtype, requires_grad=True)
             # Calling the graph's one node spares PyTorch the cost of its autograd engine.
             backward = leaf.tile(repeats).grad_fn
-            return Call(lambda: backward(tensor), torch.Tensor.numpy)
-    return None
+            calls = [lambda: backward(x)]
+        case {"op": "permute", "axes": axes}:
+            calls = [lambda: x.permute(axes).contiguous()]
+        case {"op": "flip", "axes": [axis]}:
+            backwards = torch.arange(x.shape[axis]).flip(0)
+            calls = [lambda: x.flip(axis), lambda: x.index_select(axis, backwards)]
+        case {"op": "cat", "axis": axis}:
+            calls = [lambda: torch.cat(tensors, axis)]
+        case {"op": "pad", "mode": "constant"}:
+            widths = widths_from_last_axis(case)
+            calls = [lambda: torch.nn.functional.pad(x, widths)]
+        case {"op": "roll", "shifts": shifts, "axes": axes}:
+            calls = [lambda: x.roll(shifts, axes)]
+        case {"op": "repeat_interleave", "repeats": [count], "axis": axis}:
+            calls = [
+                lambda: x.repeat_interleave(count, axis),
+                lambda: torch.stack([x] * count, axis + 1).flatten(axis, axis + 1),
+            ]
+        case {"op": "index_select", "axis": axis}:
+            key = (slice(None),) * axis + (tensors[1],)
+            calls = [lambda: x.index_select(axis, tensors[1]), lambda: x[key].contiguous()]
+        case {"op": "cast", "to": to}:
+            dtype = getattr(torch, DTYPES[to])
+            calls = [lambda: x.to(dtype)]
+    return Spellings(calls, torch.Tensor.numpy)
 
 
-def with_paddle(case: Case, x: Array, _threads: int) -> Call | None:
-    """Return Paddle's call for a case, if it has one. Its threads follow `OMP_NUM_THREADS`."""
+def with_paddle(case: Case, inputs: list[Array], _threads: int) -> Spellings:
+    """Return Paddle's calls for a case. Its threads follow `OMP_NUM_THREADS`."""
     import paddle
 
-    tensor = paddle.to_tensor(x, place=paddle.CPUPlace())
+    tensors = [paddle.to_tensor(array, place=paddle.CPUPlace()) for array in inputs]
+    x = tensors[0]
+    calls: list[Call] = []
     match case:
         case {"op": "tile", "repeats": repeats}:
-            return Call(lambda: paddle.tile(tensor, repeats), paddle.Tensor.numpy)
-    return None
+            calls = [lambda: paddle.tile(x, repeats)]
+        case {"op": "permute", "axes": axes}:
+            calls = [lambda: paddle.transpose(x, axes).contiguous()]
+        # Paddle has no kernel that flips bytes.
+        case {"op": "flip", "axes": axes} if case["dtype"] != "u8":
+            calls = [lambda: paddle.flip(x, axes)]
+        case {"op": "cat", "axis": axis}:
+            calls = [lambda: paddle.concat(tensors, axis)]
+        case {"op": "pad", "before": before, "after": after, "mode": "constant"}:
+            widths = [width for pair in zip(before, after, strict=True) for width in pair]
+            calls = [lambda: paddle.nn.functional.pad(x, widths)]
+        case {"op": "roll", "shifts": shifts, "axes": axes}:
+            calls = [lambda: paddle.roll(x, shifts, axes)]
+        case {"op": "repeat_interleave", "repeats": [count], "axis": axis}:
+            calls = [lambda: paddle.repeat_interleave(x, count, axis)]
+        case {"op": "index_select", "axis": axis}:
+            calls = [
+                lambda: paddle.index_select(x, tensors[1], axis),
+                lambda: paddle.gather(x, tensors[1], axis),
+            ]
+        case {"op": "cast", "to": to}:
+            calls = [lambda: x.astype(DTYPES[to])]
+    return Spellings(calls, paddle.Tensor.numpy)
 
 
-def with_onnxruntime(case: Case, x: Array, threads: int) -> Call | None:
+def with_onnxruntime(case: Case, inputs: list[Array], threads: int) -> Spellings:
     """Return a run of a one-node graph for a case, if ONNX has its op."""
     import onnxruntime
     from onnx import helper, numpy_helper
 
+    def element(dtype: npt.DTypeLike) -> int:
+        return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    lists: list[list[int]] = []
+    attributes: dict[str, Any] = {}
+    result = element(inputs[0].dtype)
     match case:
         case {"op": "tile", "repeats": repeats}:
-            node = helper.make_node("Tile", ["x", "repeats"], ["y"])
-            constants = [numpy_helper.from_array(np.array(repeats, np.int64), "repeats")]
+            op, lists = "Tile", [repeats]
+        case {"op": "permute", "axes": axes}:
+            op, attributes = "Transpose", {"perm": axes}
+        case {"op": "flip", "axes": [axis]}:
+            op, lists = "Slice", [[-1], [np.iinfo(np.int64).min], [axis], [-1]]
+        case {"op": "cat", "axis": axis}:
+            op, attributes = "Concat", {"axis": axis}
+        case {"op": "pad", "before": before, "after": after, "mode": mode}:
+            op, lists, attributes = "Pad", [before + after], {"mode": mode}
+        case {"op": "index_select", "axis": axis}:
+            op, attributes = "Gather", {"axis": axis}
+        case {"op": "cast", "to": to}:
+            result = element(DTYPES[to])
+            op, attributes = "Cast", {"to": result}
         case _:
-            return None
+            return Spellings([])
 
-    element = helper.np_dtype_to_tensor_dtype(x.dtype)
-    inputs = [helper.make_tensor_value_info("x", element, x.shape)]
-    outputs = [helper.make_tensor_value_info("y", element, None)]
-    graph = helper.make_graph([node], case["op"], inputs, outputs, constants)
+    feed = {f"x{i}": array for i, array in enumerate(inputs)}
+    fed = [helper.make_tensor_value_info(n, element(x.dtype), x.shape) for n, x in feed.items()]
+    fixed = [numpy_helper.from_array(np.array(c, np.int64), f"c{i}") for i, c in enumerate(lists)]
+    node = helper.make_node(op, [value.name for value in fed + fixed], ["y"], **attributes)
+    outputs = [helper.make_tensor_value_info("y", result, None)]
+    graph = helper.make_graph([node], op, fed, outputs, fixed)
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 21)])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
-    return Call(lambda: session.run(["y"], {"x": x})[0])
+    return Spellings([lambda: session.run(["y"], feed)[0]])
 
 
 PEERS = {
@@ -109,6 +197,17 @@ PEERS = {
     "paddlepaddle": with_paddle,
     "onnxruntime": with_onnxruntime,
 }
+
+
+def repeated_shape(x: Array, count: int, axis: int) -> list[int]:
+    """Return the shape of `x` with each index of an axis repeated."""
+    return [n * count if a == axis else n for a, n in enumerate(x.shape)]
+
+
+def widths_from_last_axis(case: Case) -> list[int]:
+    """Return a pad's widths in PyTorch's order."""
+    pairs = list(zip(case["before"], case["after"], strict=True))
+    return [width for pair in reversed(pairs) for width in pair]
 
 
 def tiled_shape(case: Case) -> tuple[int, ...]:
@@ -122,8 +221,8 @@ def split_copies(case: Case, tiled: Array) -> Array:
     return tiled.reshape(axes).transpose(*range(0, len(axes), 2), *range(1, len(axes), 2))
 
 
-def random_input(case: Case) -> Array:
-    """Return an input of random bits, or of floats between -1 and 1."""
+def random_values(case: Case) -> Array:
+    """Return a case's first input: random bits, or floats between -1 and 1."""
     shape = tiled_shape(case) if case["op"] == "tile_grad" else tuple(case["shape"])
     dtype = np.dtype(DTYPES[case["dtype"]])
     rng = np.random.default_rng()
@@ -134,9 +233,19 @@ def random_input(case: Case) -> Array:
     )
 
 
-def is_right(case: Case, x: Array, y: Array) -> bool:
-    """Say whether `y` is the row-major result of a case on `x`."""
-    if y.dtype != x.dtype or not y.flags.c_contiguous:
+def random_inputs(case: Case) -> list[Array]:
+    """Return all the inputs of a case."""
+    inputs = [random_values(case) for _ in range(case.get("inputs", 1))]
+    if case["op"] == "index_select":
+        bound = case["shape"][case["axis"]]
+        inputs.append(np.random.default_rng().integers(bound, size=case["indices"]))
+    return inputs
+
+
+def is_right(case: Case, inputs: list[Array], y: Array) -> bool:
+    """Say whether `y` is the row-major result of a case."""
+    x = inputs[0]
+    if y.dtype != DTYPES[case.get("to") or case["dtype"]] or not y.flags.c_contiguous:
         return False
     match case["op"]:
         case "tile":
@@ -145,7 +254,7 @@ def is_right(case: Case, x: Array, y: Array) -> bool:
             total = split_copies(case, x).sum(tuple(range(x.ndim)), np.float64)
             slack = np.finfo(y.dtype).eps * (x.size // y.size) * 2
             return y.shape == total.shape and bool((abs(y - total) <= slack).all())
-    return False
+    return bool(np.array_equal(y, with_numpy(case, inputs, 1).calls[0]()))
 
 
 def median_micros(seconds: float, run: Callable[[], Any]) -> float:
@@ -170,14 +279,15 @@ def median_micros(seconds: float, run: Callable[[], Any]) -> float:
 
 
 def measure(package: str, threads: int, case: Case, seconds: float) -> float | None:
-    """Check a peer's result for a case and return its time, or `None` if it has no such op."""
-    x = random_input(case)
-    call = PEERS[package](case, x, threads)
-    if call is None:
+    """Check a peer's results for a case and return its best time, or `None` if it lacks the op."""
+    # Only row-major inputs of one shape are made here.
+    if any(case.get(field) for field in ("order", "steps", "last")):
         return None
-    if not is_right(case, x, call.to_numpy(call.run())):
+    inputs = random_inputs(case)
+    spellings = PEERS[package](case, inputs, threads)
+    if not all(is_right(case, inputs, spellings.to_numpy(call())) for call in spellings.calls):
         sys.exit(f"{package} gave a wrong result")
-    return median_micros(seconds, call.run)
+    return min((median_micros(seconds, call) for call in spellings.calls), default=None)
 
 
 def main() -> None:

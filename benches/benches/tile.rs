@@ -1,4 +1,4 @@
-//! Tile through each of its interfaces, and its gradient, on the cases of `cases.toml`.
+//! The allocating call of each case of `cases.toml`, and tile through each of its other interfaces.
 
 use std::time::Duration;
 
@@ -31,18 +31,19 @@ fn interfaces(criterion: &mut Criterion, case: &Case) -> Result<()> {
     group.bench_function("allocating", |b| b.iter(|| call(case, &x).unwrap()));
 
     if let harness::Op::Tile { repeats } = &case.op {
+        let x = &x.tensors[0];
         group.bench_function("into", |b| b.iter(|| x.tile_into(repeats, y.view_mut().unwrap()).unwrap()));
 
         let mut prepared = axten::ops::TileOp::prepare();
-        group.bench_function("prepared", |b| b.iter(|| prepared.call(&x, repeats).unwrap()));
+        group.bench_function("prepared", |b| b.iter(|| prepared.call(x, repeats).unwrap()));
         group.bench_function("prepared into", |b| {
-            b.iter(|| prepared.call_into(&x, repeats, y.view_mut().unwrap()).unwrap());
+            b.iter(|| prepared.call_into(x, repeats, y.view_mut().unwrap()).unwrap());
         });
 
         let op = Op::find("tile")?;
         let counts: Result<Vec<_>, _> = repeats.iter().map(|&count| i64::try_from(count)).collect();
         let attrs = Attrs::new().with("repeats", counts?);
-        group.bench_function("by name", |b| b.iter(|| op.call(&[&x], &attrs).unwrap()));
+        group.bench_function("by name", |b| b.iter(|| op.call(&[x], &attrs).unwrap()));
     }
     group.finish();
     Ok(())

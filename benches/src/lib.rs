@@ -4,27 +4,72 @@
 
 #![forbid(unsafe_code)]
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use axten::Input;
 use axten::prelude::*;
-use axten_bench_harness::{Case, Op, check};
+use axten_bench_harness::{self as harness, Case, check};
 
-/// A random input for `case`.
-pub fn input(case: &Case) -> Result<Tensor> {
-    let dtype = case.dtype.to_string().parse()?;
-    Ok(Tensor::from_bytes(&case.random_input(), case.input_shape(), dtype)?)
+/// The arguments of a case, ready to call with.
+pub struct Arguments {
+    /// The op's inputs, in order.
+    pub tensors: Vec<Tensor>,
+    /// The whole buffer that each is a view of.
+    buffers: Vec<Tensor>,
+    op: &'static Op,
+    attrs: Attrs,
 }
 
-/// Makes the allocating call of `case`.
+/// Whether axten has the op of `case`.
+pub fn is_registered(case: &Case) -> bool {
+    Op::find(case.op.name()).is_ok()
+}
+
+/// Random arguments for `case`, on the host.
+pub fn input(case: &Case) -> Result<Arguments> {
+    input_on(case, &Device::cpu()?)
+}
+
+/// Random arguments for `case`, on `device`.
+pub fn input_on(case: &Case, device: &Device) -> Result<Arguments> {
+    let op = Op::find(case.op.name())?;
+    let mut arguments = Arguments { tensors: Vec::new(), buffers: Vec::new(), op, attrs: Attrs::new() };
+    for (operand, bytes) in case.split_input(&case.random_input()) {
+        let buffer = Tensor::from_bytes(bytes, [operand.len], operand.dtype.to_string().parse()?)?.to_device(device)?;
+        arguments.tensors.push(buffer.as_strided(&operand.shape, &operand.strides, operand.offset)?);
+        arguments.buffers.push(buffer);
+    }
+    for (name, value) in case.attributes() {
+        arguments.attrs.set(&name, op.attribute(&name)?.parse(&value)?);
+    }
+    Ok(arguments)
+}
+
+/// Makes the allocating call of `case`: by name, unless the op has cases so small that the cost of
+/// that would show, or is a view that must then be copied.
 #[inline]
-pub fn call(case: &Case, x: &Tensor) -> axten::Result<Tensor> {
+pub fn call(case: &Case, arguments: &Arguments) -> axten::Result<Tensor> {
+    let x = &arguments.tensors[0];
     match &case.op {
-        Op::Tile { repeats } => x.tile(repeats),
-        Op::TileGrad { repeats } => x.tile_grad(&case.shape, repeats),
+        harness::Op::Tile { repeats } => x.tile(repeats),
+        harness::Op::TileGrad { repeats } => x.tile_grad(&case.shape, repeats),
+        harness::Op::Contiguous => x.copy(),
+        harness::Op::Permute { axes } => x.permute(axes)?.copy(),
+        harness::Op::Flip { axes } => x.flip(axes)?.copy(),
+        _ => by_name(arguments),
     }
 }
 
-/// Checks that `y` is the result of `case` on `x`.
-pub fn verify(case: &Case, x: &Tensor, y: &Tensor) -> Result<()> {
-    anyhow::ensure!(y.is_contiguous(), "the output is a strided view");
-    check(case, &x.to_bytes()?, y.shape(), &y.to_bytes()?)
+fn by_name(Arguments { tensors, op, attrs, .. }: &Arguments) -> axten::Result<Tensor> {
+    let inputs: Vec<&dyn Input> = tensors.iter().map(|tensor| tensor as _).collect();
+    op.call(&inputs, attrs)?.swap_remove(0).downcast()
+}
+
+/// Checks that `y` is the result of `case` on `arguments`.
+pub fn verify(case: &Case, arguments: &Arguments, y: &Tensor) -> Result<()> {
+    ensure!(y.is_contiguous(), "the output is a strided view");
+    let mut input = Vec::with_capacity(case.input_size());
+    for buffer in &arguments.buffers {
+        input.extend_from_slice(buffer.to_device(&Device::cpu()?)?.as_bytes()?);
+    }
+    check(case, &input, y.shape(), y.to_device(&Device::cpu()?)?.as_bytes()?)
 }

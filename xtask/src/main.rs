@@ -35,6 +35,12 @@ enum Task {
     Case(bench::single::Args),
     /// Compares the peak memory of large calls with their input plus their output.
     Memory,
+    /// Compares the time and peak memory of calls with those at a tenth of their size.
+    Growth {
+        /// Measures only the cases that contain this.
+        #[arg(default_value = "")]
+        filter: String,
+    },
     /// Times a cold release build of a program that depends on axten.
     BuildTime,
 }
@@ -50,6 +56,7 @@ impl Task {
             Self::Sweep(args) => bench::sweep::run(workspace, args),
             Self::Case(args) => bench::single::run(workspace, args),
             Self::Memory => bench::footprint::memory(workspace),
+            Self::Growth { filter } => bench::footprint::growth(workspace, &filter),
             Self::BuildTime => bench::footprint::build_time(workspace),
         }
     }

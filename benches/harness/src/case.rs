@@ -1,70 +1,25 @@
-//! One call to measure.
+//! One call to measure: its inputs, its attributes and the shape of its result.
 
-use std::fmt;
 use std::iter::zip;
-use std::str::FromStr;
 
-use anyhow::{Context, Result, bail, ensure};
+use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::DType;
+use crate::operand::Content;
+use crate::text::{commas, fields};
+use crate::{DType, Indexed, Op, Operand, View};
 
-/// An op with its arguments.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "op", rename_all = "snake_case")]
-pub enum Op {
-    /// Tiles a tensor of the case's shape.
-    Tile {
-        /// One count for each axis.
-        repeats: Vec<usize>,
-    },
-    /// Sums the gradient of such a tile's output back to the case's shape.
-    TileGrad {
-        /// One count for each axis.
-        repeats: Vec<usize>,
-    },
-}
-
-impl Op {
-    /// The op's name in axten.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Tile { .. } => "tile",
-            Self::TileGrad { .. } => "tile_grad",
-        }
-    }
-
-    /// The arguments, as a table and the command line show them.
-    pub fn arguments(&self) -> String {
-        match self {
-            Self::Tile { repeats } | Self::TileGrad { repeats } => commas(repeats),
-        }
-    }
-}
-
-/// The memory traffic that no implementation of a case can avoid. Its time is the *floor*.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Traffic {
-    /// Writing this many bytes, as `memset` does.
-    Write(usize),
-    /// Reading this many bytes, as `memchr` does.
-    Read(usize),
-}
-
-impl Traffic {
-    /// How many bytes move.
-    pub fn bytes(self) -> usize {
-        let (Self::Write(bytes) | Self::Read(bytes)) = self;
-        bytes
-    }
-}
+/// Floats that are cast reach this far, so that they become many different integers.
+const CAST_MAGNITUDE: f64 = 100.0;
 
 /// One call to measure.
 ///
-/// It prints and parses without its name, as `tile u8 1080,1920,1 1,1,3`.
+/// It prints and parses without its name, as `OP DTYPE SHAPE [NAME=VALUE]...`. A value with no name
+/// is `repeats`: `tile u8 1080,1920,1 1,1,3`, or `cat f32 500,3 axis=1 inputs=2 steps=1,-1`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case {
     /// What the case stands for. Empty for one that is drawn at random or given by the user.
+    #[serde(default)]
     pub name: String,
     /// The op to call.
     #[serde(flatten)]
@@ -72,48 +27,130 @@ pub struct Case {
     /// The type of the input's elements.
     pub dtype: DType,
     /// The shape that the op's arguments refer to.
+    #[serde(deserialize_with = "crate::op::list")]
     pub shape: Vec<usize>,
+    /// How the first input lies in memory, as do all those that are joined to it.
+    #[serde(flatten)]
+    pub view: View,
 }
 
 impl Case {
-    /// The shape of the op's input.
+    /// A case with no name, on row-major inputs.
+    pub fn new(op: Op, dtype: DType, shape: Vec<usize>) -> Self {
+        Self { name: String::new(), op, dtype, shape, view: View::default() }
+    }
+
+    /// The op's inputs, in order.
+    pub fn operands(&self) -> Vec<Operand> {
+        let magnitude = if matches!(self.op, Op::Cast { .. }) { CAST_MAGNITUDE } else { 1.0 };
+        let values = |shape, view: &View| Operand::new(self.dtype, shape, view, Content::Values(magnitude));
+        let positions = |shape, content| Operand::new(DType::I64, shape, &View::default(), content);
+        let x = values(self.input_shape(), &self.view);
+        match self.op {
+            Op::Cat { axis, inputs, last: Some(last) } => {
+                [vec![x; inputs - 1], vec![values(self.resized(axis, last), &self.view)]].concat()
+            }
+            Op::Cat { inputs, .. } | Op::Stack { inputs, .. } => vec![x; inputs],
+            Op::IndexSelect(Indexed { axis, indices }) => {
+                vec![x, positions(vec![indices], Content::Indices(self.shape[axis]))]
+            }
+            Op::Gather(Indexed { axis, .. }) => {
+                vec![x, positions(self.output_shape(), Content::Indices(self.shape[axis]))]
+            }
+            Op::IndexCopy(Indexed { axis, indices }) => {
+                let content = Content::Distinct { bound: self.shape[axis], axis: 0 };
+                vec![x, positions(vec![indices], content), values(self.resized(axis, indices), &View::default())]
+            }
+            Op::Scatter(Indexed { axis, indices }) => {
+                let (shape, content) =
+                    (self.resized(axis, indices), Content::Distinct { bound: self.shape[axis], axis });
+                vec![x, positions(shape.clone(), content), values(shape, &View::default())]
+            }
+            _ => vec![x],
+        }
+    }
+
+    /// The attributes of a call by name, spelt as axten's `op` example takes them.
+    pub fn attributes(&self) -> Vec<(String, String)> {
+        let mut attributes = fields(&self.op);
+        attributes.retain(|name, _| !["inputs", "last", "indices", "to"].contains(&name.as_str()));
+        let spelt_otherwise = match &self.op {
+            Op::TileGrad { .. } => Some(("shape", commas(&self.shape))),
+            Op::Cast { to } => Some(("dtype", to.to_string())),
+            Op::RepeatInterleave { repeats, axis } if repeats.len() > 1 => {
+                Some(("repeats", commas(&self.cycled(repeats, *axis).collect::<Vec<_>>())))
+            }
+            _ => None,
+        };
+        attributes.extend(spelt_otherwise.map(|(name, value)| (name.into(), value)));
+        attributes.into_iter().collect()
+    }
+
+    /// The shape of the op's first input.
     pub fn input_shape(&self) -> Vec<usize> {
         match &self.op {
-            Op::Tile { .. } => self.shape.clone(),
             Op::TileGrad { repeats } => self.tiled(repeats),
+            _ => self.shape.clone(),
         }
     }
 
     /// The shape of the op's output.
     pub fn output_shape(&self) -> Vec<usize> {
-        match &self.op {
-            Op::Tile { repeats } => self.tiled(repeats),
-            Op::TileGrad { .. } => self.shape.clone(),
+        let shape = &self.shape;
+        match self.op {
+            Op::Tile { ref repeats } => self.tiled(repeats),
+            Op::Permute { ref axes } => axes.iter().map(|&axis| shape[axis]).collect(),
+            Op::Cat { axis, inputs, last } => {
+                self.resized(axis, shape[axis] * (inputs - 1) + last.unwrap_or(shape[axis]))
+            }
+            Op::Stack { axis, inputs } => [&shape[..axis], &[inputs], &shape[axis..]].concat(),
+            Op::Pad { ref before, ref after, .. } => {
+                zip(shape, zip(before, after)).map(|(n, (b, a))| b + n + a).collect()
+            }
+            Op::RepeatInterleave { ref repeats, axis } => self.resized(axis, self.cycled(repeats, axis).sum()),
+            Op::IndexSelect(Indexed { axis, indices }) | Op::Gather(Indexed { axis, indices }) => {
+                self.resized(axis, indices)
+            }
+            _ => shape.clone(),
         }
     }
 
-    /// The size of the input in bytes.
+    /// The type of the output's elements.
+    pub fn output_dtype(&self) -> DType {
+        if let Op::Cast { to } = self.op { to } else { self.dtype }
+    }
+
+    /// The size of all the inputs' buffers in bytes.
     pub fn input_size(&self) -> usize {
-        self.input_shape().iter().product::<usize>() * self.dtype.size()
+        self.operands().iter().map(Operand::size).sum()
     }
 
     /// The size of the output in bytes.
     pub fn output_size(&self) -> usize {
-        self.output_shape().iter().product::<usize>() * self.dtype.size()
+        self.output_shape().iter().product::<usize>() * self.output_dtype().size()
     }
 
-    /// The bytes of a row-major input. They differ on every call, so that a recycled buffer never
-    /// holds the right result by accident.
+    /// The inputs' buffers, one after another. They differ on every call, so that a recycled buffer
+    /// never holds the right result by accident.
     pub fn random_input(&self) -> Vec<u8> {
-        self.dtype.random(self.input_shape().iter().product())
+        let (mut bytes, mut rng) = (vec![0; self.input_size()], Rng::new());
+        let mut rest = &mut bytes[..];
+        for operand in self.operands() {
+            let own;
+            (own, rest) = rest.split_at_mut(operand.size());
+            operand.randomize(own, &mut rng);
+        }
+        bytes
     }
 
-    /// The traffic that sets this case's floor.
-    pub fn traffic(&self) -> Traffic {
-        match self.op {
-            Op::Tile { .. } => Traffic::Write(self.output_size()),
-            Op::TileGrad { .. } => Traffic::Read(self.input_size()),
-        }
+    /// Each input with its own part of a [`random_input`](Self::random_input).
+    pub fn split_input<'a>(&self, mut input: &'a [u8]) -> Vec<(Operand, &'a [u8])> {
+        let take = |operand: Operand| {
+            let own;
+            (own, input) = input.split_at(operand.size());
+            (operand, own)
+        };
+        self.operands().into_iter().map(take).collect()
     }
 
     /// The backward pass of this case, if it is a tile of floats.
@@ -129,63 +166,14 @@ impl Case {
     fn tiled(&self, repeats: &[usize]) -> Vec<usize> {
         zip(&self.shape, repeats).map(|(extent, count)| extent * count).collect()
     }
-}
 
-impl fmt::Display for Case {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { op, dtype, shape, .. } = self;
-        write!(f, "{} {dtype} {} {}", op.name(), commas(shape), op.arguments())
-    }
-}
-
-impl FromStr for Case {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let [op, dtype, shape, arguments] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-            bail!("expected OP DTYPE SHAPE ARGUMENTS, as in `tile u8 1080,1920,1 1,1,3`");
-        };
-        let dtype: DType = serde_json::from_value(dtype.into())?;
-        let shape = counts(shape)?;
-        let repeats = counts(arguments)?;
-        ensure!(repeats.len() == shape.len(), "expected one count for each axis");
-        let op = match op {
-            "tile" => Op::Tile { repeats },
-            "tile_grad" if dtype.is_float() => Op::TileGrad { repeats },
-            _ => bail!("no benchmark calls `{op}` on {dtype}"),
-        };
-        Ok(Self { name: String::new(), op, dtype, shape })
-    }
-}
-
-/// Writes a list as `2,3,4`.
-pub fn commas(list: &[usize]) -> String {
-    let items: Vec<_> = list.iter().map(usize::to_string).collect();
-    items.join(",")
-}
-
-fn counts(text: &str) -> Result<Vec<usize>> {
-    text.split(',')
-        .map(|item| item.parse().ok().filter(|&count| count > 0))
-        .collect::<Option<_>>()
-        .with_context(|| format!("`{text}` is not a list of positive numbers"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_case_prints_as_it_parses() {
-        for text in ["tile complex128 4,1 2,3", "tile_grad f16 5 7"] {
-            assert_eq!(text.parse::<Case>().unwrap().to_string(), text);
-        }
+    fn resized(&self, axis: usize, extent: usize) -> Vec<usize> {
+        let mut shape = self.shape.clone();
+        shape[axis] = extent;
+        shape
     }
 
-    #[test]
-    fn a_case_that_cannot_be_measured_is_refused() {
-        for text in ["tile f32 2,3", "tile f32 2,3 2", "tile f32 2 0", "tile f8 2 2", "tile_grad u8 2 2"] {
-            assert!(text.parse::<Case>().is_err(), "{text}");
-        }
+    fn cycled(&self, counts: &[usize], axis: usize) -> impl Iterator<Item = usize> {
+        counts.iter().copied().cycle().take(self.shape[axis])
     }
 }

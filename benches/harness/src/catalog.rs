@@ -14,6 +14,15 @@ pub struct Table {
     pub cases: Vec<Case>,
 }
 
+/// One call at two sizes, each as the command line spells it.
+#[derive(Debug, Deserialize)]
+pub struct Growth {
+    /// The smaller.
+    pub small: String,
+    /// The larger.
+    pub large: String,
+}
+
 /// Every declared case.
 #[derive(Debug, Deserialize)]
 pub struct Catalog {
@@ -21,6 +30,8 @@ pub struct Catalog {
     pub speed: Vec<Table>,
     /// The cases whose peak memory is measured.
     pub memory: Vec<Case>,
+    /// The cases whose time and memory must grow in proportion.
+    pub growth: Vec<Growth>,
 }
 
 impl Catalog {
@@ -47,6 +58,14 @@ mod tests {
         let catalog = Catalog::load().unwrap();
         for case in catalog.timed().chain(&catalog.memory) {
             assert_eq!(case.to_string().parse::<Case>().unwrap().op, case.op);
+        }
+    }
+
+    #[test]
+    fn growth_is_tenfold() {
+        for Growth { small, large } in Catalog::load().unwrap().growth {
+            let [from, to] = [&small, &large].map(|case| case.parse::<Case>().unwrap().output_size() as f64);
+            assert!((9.9..10.1).contains(&(to / from)), "{small}");
         }
     }
 }

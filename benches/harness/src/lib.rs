@@ -4,8 +4,9 @@
 //! This crate is what the runners and their driver, `cargo xtask bench`, have in common. It depends
 //! on none of the libraries, so none of them is checked against itself.
 //!
-//! A new op is a variant of [`Op`], its rows in `cases.toml`, an arm in [`check`], and an arm in
-//! each runner whose library has it.
+//! A new op is a variant of [`Op`] and its arm in [`check`], with arms in [`Case`] if its inputs or
+//! output differ from the case's shape, and its rows in `cases.toml`. axten's runner calls it by
+//! name; a peer's runner needs an arm where its library has the op.
 
 #![forbid(unsafe_code)]
 
@@ -14,11 +15,19 @@ mod catalog;
 mod clock;
 mod dtype;
 mod job;
+mod op;
+mod operand;
 mod reference;
+mod text;
+mod traffic;
 
-pub use case::{Case, Op, Traffic, commas};
-pub use catalog::{Catalog, Table};
+pub use case::Case;
+pub use catalog::{Catalog, Growth, Table};
 pub use clock::median_micros;
 pub use dtype::DType;
 pub use job::{Job, serve};
+pub use op::{Indexed, Op, PadMode};
+pub use operand::{Operand, View};
 pub use reference::check;
+pub use text::commas;
+pub use traffic::Traffic;

@@ -1,17 +1,21 @@
 //! Checking a result against the op's definition, one element at a time.
 
+use std::collections::HashMap;
 use std::iter::{repeat_with, zip};
 
-use anyhow::{Result, bail, ensure};
-use half::f16;
+use anyhow::{Context, Result, ensure};
+use half::{bf16, f16};
 
-use crate::{Case, DType, Op};
+use crate::dtype::Number;
+use crate::operand::Content;
+use crate::{Case, DType, Indexed, Op, Operand, PadMode, View};
 
 /// How many elements are checked at each end of the output, where the tails of vector loops are,
 /// and how many more at random.
 const SAMPLES: usize = 1024;
 
-/// Checks that `output`, of shape `shape`, is the result of `case` on `input`. Both are row-major.
+/// Checks that the row-major `output`, of shape `shape`, is the result of `case` on `input`, which
+/// came from [`Case::random_input`].
 ///
 /// A small output is checked whole and a large one by sampling, since the definition is a hundred
 /// times slower than the calls being timed.
@@ -20,38 +24,127 @@ pub fn check(case: &Case, input: &[u8], shape: &[usize], output: &[u8]) -> Resul
     ensure!(shape == expected, "the output has shape {shape:?}, not {expected:?}");
     ensure!(output.len() == case.output_size(), "the output has {} bytes", output.len());
 
-    let input = Dense { bytes: input, shape: &case.input_shape(), dtype: case.dtype };
-    let output = Dense { bytes: output, shape, dtype: case.dtype };
+    let inputs = case.split_input(input).into_iter().map(|(layout, bytes)| Array { layout, bytes }).collect();
+    let mut definition = Definition { case, inputs, writers: HashMap::new() };
+    let layout = Operand::new(case.output_dtype(), expected, &View::default(), Content::Values(1.0));
+    let output = Array { layout, bytes: output };
     for position in sample(shape.iter().product()) {
         let at = coordinate(position, shape);
-        match &case.op {
-            Op::Tile { .. } => {
-                let from: Vec<_> = zip(&at, input.shape).map(|(i, extent)| i % extent).collect();
-                let (found, expected) = (output.element(&at), input.element(&from));
+        match definition.element(&at)? {
+            Expected::Bytes(expected) => {
+                let found = output.element(&at);
                 ensure!(found == expected, "element {at:?} is {found:02x?}, not {expected:02x?}");
             }
-            Op::TileGrad { repeats } => {
-                let terms = (0..repeats.iter().product()).map(|copy| {
-                    let mut from = coordinate(copy, repeats);
-                    for axis in 0..from.len() {
-                        from[axis] = from[axis] * shape[axis] + at[axis];
-                    }
-                    input.float(&from)
-                });
-                check_sum(&output, &at, &terms.collect::<Result<Vec<_>>>()?)?;
-            }
+            Expected::Sum(terms) => check_sum(&output, &at, &terms)?,
         }
     }
     Ok(())
 }
 
-/// Allows for adding in `f32` in any order, and then rounding once to the output's type.
-fn check_sum(output: &Dense, at: &[usize], terms: &[f64]) -> Result<()> {
-    let (found, expected) = (output.float(at)?, terms.iter().sum::<f64>());
-    let mut tolerance = 8.0 * f64::from(f32::EPSILON) * terms.iter().map(|t| t.abs()).sum::<f64>();
-    if output.dtype == DType::F16 {
-        tolerance += f64::from(f16::EPSILON) * expected.abs();
+/// What one element of an output must be.
+enum Expected {
+    Bytes(Vec<u8>),
+    Sum(Vec<f64>),
+}
+
+/// A case on its inputs.
+struct Definition<'a> {
+    case: &'a Case,
+    inputs: Vec<Array<'a>>,
+    /// For each lane of indices met so far, where in it each index of the output is named.
+    writers: HashMap<Vec<usize>, Vec<Option<usize>>>,
+}
+
+impl Definition<'_> {
+    fn element(&mut self, at: &[usize]) -> Result<Expected> {
+        let Case { op, dtype, shape, .. } = self.case;
+        // Unless an arm says otherwise, the element is the first input's at the same place.
+        let (mut input, mut from) = (0, at.to_vec());
+        match *op {
+            Op::Contiguous => {}
+            Op::Tile { .. } => zip(&mut from, shape).for_each(|(i, extent)| *i %= extent),
+            Op::TileGrad { ref repeats } => {
+                let terms = (0..repeats.iter().product()).map(|copy| {
+                    let copy = zip(coordinate(copy, repeats), shape);
+                    let from: Vec<_> = zip(copy, at).map(|((copy, extent), i)| copy * extent + i).collect();
+                    self.inputs[0].number(&from).map(Number::float)
+                });
+                return terms.collect::<Result<_>>().map(Expected::Sum);
+            }
+            Op::Permute { ref axes } => zip(axes, at).for_each(|(&axis, &i)| from[axis] = i),
+            Op::Flip { ref axes } => axes.iter().for_each(|&axis| from[axis] = shape[axis] - 1 - at[axis]),
+            Op::Cast { to } => return to.encode(self.inputs[0].number(at)?).map(Expected::Bytes),
+            Op::Cat { axis, inputs, .. } => {
+                input = (at[axis] / shape[axis]).min(inputs - 1);
+                from[axis] -= input * shape[axis];
+            }
+            Op::Stack { axis, .. } => input = from.remove(axis),
+            Op::Pad { ref before, mode, .. } => {
+                let inside =
+                    (0..at.len()).map(|axis| unpad(at[axis] as isize - before[axis] as isize, shape[axis], mode));
+                let Some(inside) = inside.collect() else { return Ok(Expected::Bytes(vec![0; dtype.size()])) };
+                from = inside;
+            }
+            Op::Roll { ref shifts, ref axes } => {
+                for (&axis, shift) in zip(axes, shifts) {
+                    from[axis] = (at[axis] + shape[axis] - shift % shape[axis]) % shape[axis];
+                }
+            }
+            Op::RepeatInterleave { ref repeats, axis } => {
+                let period: usize = repeats.iter().sum();
+                let mut owners = repeats.iter().enumerate().flat_map(|(index, &count)| (0..count).map(move |_| index));
+                let owner = owners.nth(at[axis] % period).context("no repeats")?;
+                from[axis] = at[axis] / period * repeats.len() + owner;
+            }
+            Op::IndexSelect(Indexed { axis, .. }) => from[axis] = self.inputs[1].index(&[at[axis]])?,
+            Op::Gather(Indexed { axis, .. }) => from[axis] = self.inputs[1].index(at)?,
+            Op::IndexCopy(Indexed { axis, .. }) | Op::Scatter(Indexed { axis, .. }) => {
+                let (lane, along) = if matches!(op, Op::Scatter(_)) { (at.to_vec(), axis) } else { (vec![0], 0) };
+                if let Some(writer) = self.writers(lane, along, shape[axis])?[at[axis]] {
+                    (input, from[axis]) = (2, writer);
+                }
+            }
+        }
+        Ok(Expected::Bytes(self.inputs[input].element(&from).into()))
     }
+
+    /// Inverts the lane of indices that runs along `axis` through `lane`.
+    fn writers(&mut self, mut lane: Vec<usize>, axis: usize, bound: usize) -> Result<&[Option<usize>]> {
+        lane[axis] = 0;
+        let (indices, writers) = (&self.inputs[1], self.writers.entry(lane.clone()).or_default());
+        if writers.is_empty() {
+            writers.resize(bound, None);
+            for writer in 0..indices.layout.shape[axis] {
+                lane[axis] = writer;
+                writers[indices.index(&lane)?] = Some(writer);
+            }
+        }
+        Ok(writers)
+    }
+}
+
+/// The index that `index` stands for on an axis that goes on beyond its ends, or none for the constant.
+fn unpad(index: isize, extent: usize, mode: PadMode) -> Option<usize> {
+    let last = extent as isize - 1;
+    let inside = match mode {
+        PadMode::Constant => (0..=last).contains(&index).then_some(index)?,
+        PadMode::Edge => index.clamp(0, last),
+        PadMode::Reflect => last - (index.rem_euclid((2 * last).max(1)) - last).abs(),
+        PadMode::Wrap => index.rem_euclid(last + 1),
+    };
+    Some(inside as usize)
+}
+
+/// Allows for adding in `f32` in any order, and then rounding once to the output's type.
+fn check_sum(output: &Array, at: &[usize], terms: &[f64]) -> Result<()> {
+    let (found, expected) = (output.number(at)?.float(), terms.iter().sum::<f64>());
+    let rounding = match output.layout.dtype {
+        DType::F16 => f16::EPSILON.into(),
+        DType::BF16 => bf16::EPSILON.into(),
+        _ => 0.0,
+    };
+    let tolerance =
+        8.0 * f64::from(f32::EPSILON) * terms.iter().map(|t| t.abs()).sum::<f64>() + rounding * expected.abs();
     ensure!((found - expected).abs() <= tolerance, "element {at:?} is {found}, not {expected}");
     Ok(())
 }
@@ -64,7 +157,7 @@ fn sample(len: usize) -> Vec<usize> {
     (0..SAMPLES).chain(len - SAMPLES..len).chain(random).collect()
 }
 
-fn coordinate(mut position: usize, shape: &[usize]) -> Vec<usize> {
+pub(crate) fn coordinate(mut position: usize, shape: &[usize]) -> Vec<usize> {
     let mut coordinate = vec![0; shape.len()];
     for (index, extent) in zip(&mut coordinate, shape).rev() {
         *index = position % extent;
@@ -73,26 +166,24 @@ fn coordinate(mut position: usize, shape: &[usize]) -> Vec<usize> {
     coordinate
 }
 
-/// A row-major tensor.
-struct Dense<'a> {
+/// A tensor with its data.
+struct Array<'a> {
+    layout: Operand,
     bytes: &'a [u8],
-    shape: &'a [usize],
-    dtype: DType,
 }
 
-impl Dense<'_> {
+impl Array<'_> {
     fn element(&self, at: &[usize]) -> &[u8] {
-        let position = zip(at, self.shape).fold(0, |position, (i, extent)| position * extent + i);
-        &self.bytes[position * self.dtype.size()..][..self.dtype.size()]
+        let size = self.layout.dtype.size();
+        &self.bytes[self.layout.position(at) * size..][..size]
     }
 
-    fn float(&self, at: &[usize]) -> Result<f64> {
-        let bytes = self.element(at);
-        Ok(match self.dtype {
-            DType::F16 => f16::from_ne_bytes(bytes.try_into()?).into(),
-            DType::F32 => f32::from_ne_bytes(bytes.try_into()?).into(),
-            other => bail!("{other} is not a float"),
-        })
+    fn number(&self, at: &[usize]) -> Result<Number> {
+        self.layout.dtype.decode(self.element(at))
+    }
+
+    fn index(&self, at: &[usize]) -> Result<usize> {
+        Ok(i64::from_ne_bytes(self.element(at).try_into()?).try_into()?)
     }
 }
 
@@ -107,6 +198,39 @@ mod tests {
         assert!(passes(&[4, 2], &[1, 1, 2, 2, 1, 1, 2, 2]));
         assert!(!passes(&[2, 4], &[1, 1, 2, 2, 1, 1, 2, 2]));
         assert!(!passes(&[4, 2], &[1, 1, 1, 1, 2, 2, 2, 2]));
+    }
+
+    #[test]
+    fn each_movement_has_one_right_result() {
+        let indices = |list: &[i64]| list.iter().flat_map(|index| index.to_ne_bytes()).collect::<Vec<_>>();
+        let x = [1, 2, 3, 4, 5, 6];
+        let rows: &[(&str, Vec<u8>, &[u8])] = &[
+            ("contiguous u8 3 steps=-2", vec![], &[5, 3, 1]),
+            ("permute u8 1,2,3 axes=2,0,1", vec![], &[1, 4, 2, 5, 3, 6]),
+            ("flip u8 2,3 axes=1", vec![], &[3, 2, 1, 6, 5, 4]),
+            ("cast u8 7 to=bool", vec![0], &[1, 1, 1, 1, 1, 1, 0]),
+            ("cat u8 2,1 axis=1 inputs=2 last=2", vec![], &[1, 3, 4, 2, 5, 6]),
+            ("stack u8 3 axis=1 inputs=2", vec![], &[1, 4, 2, 5, 3, 6]),
+            ("pad u8 3 before=1 after=2 mode=constant", vec![], &[0, 1, 2, 3, 0, 0]),
+            ("pad u8 3 before=1 after=2 mode=edge", vec![], &[1, 1, 2, 3, 3, 3]),
+            ("pad u8 3 before=1 after=4 mode=reflect", vec![], &[2, 1, 2, 3, 2, 1, 2, 3]),
+            ("pad u8 3 before=4 after=1 mode=wrap", vec![], &[3, 1, 2, 3, 1, 2, 3, 1]),
+            ("roll u8 2,3 shifts=4 axes=1", vec![], &[3, 1, 2, 6, 4, 5]),
+            ("repeat_interleave u8 4 2,0,1 axis=0", vec![], &[1, 1, 3, 4, 4]),
+            ("index_select u8 2,3 axis=1 indices=2", indices(&[2, 0]), &[3, 1, 6, 4]),
+            ("gather u8 2,3 axis=1 indices=1", indices(&[2, 0]), &[3, 4]),
+            ("index_copy u8 2,3 axis=1 indices=1", [indices(&[1]), vec![8, 9]].concat(), &[1, 8, 3, 4, 9, 6]),
+            ("scatter u8 2,3 axis=1 indices=1", [indices(&[2, 0]), vec![8, 9]].concat(), &[1, 2, 8, 9, 5, 6]),
+        ];
+        for (text, rest, right) in rows {
+            let (case, input): (Case, _) = (text.parse().unwrap(), [&x, &rest[..]].concat());
+            check(&case, &input, &case.output_shape(), right).expect(text);
+            for wrong in 0..right.len() {
+                let mut output = right.to_vec();
+                output[wrong] ^= 1;
+                assert!(check(&case, &input, &case.output_shape(), &output).is_err(), "{text}");
+            }
+        }
     }
 
     #[test]

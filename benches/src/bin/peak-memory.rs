@@ -4,12 +4,19 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use axten_bench_harness::serve;
-use axten_benches::{call, input, verify};
+use axten_benches::{call, input, is_registered, verify};
+
+const RESET_PEAK: &str = "5";
 
 fn main() -> Result<()> {
     serve(env!("CARGO_PKG_VERSION"), |case, _| {
+        if !is_registered(case) {
+            return Ok(None);
+        }
         let before = peak()?;
         let x = input(case)?;
+        // Making the input took a second copy of it, which is no cost of the call.
+        fs::write("/proc/self/clear_refs", RESET_PEAK).context("resetting the peak")?;
         let y = call(case, &x)?;
         let after = peak()?;
         verify(case, &x, &y)?;

@@ -7,7 +7,7 @@ use super::peers::PEERS;
 use super::report::Report;
 use super::timing::Timing;
 
-const WIDTH: f64 = 860.0;
+const WIDTH: f64 = 940.0;
 const LEFT: f64 = 130.0;
 const RIGHT: f64 = WIDTH - 30.0;
 const TOP: f64 = 84.0;
@@ -16,7 +16,8 @@ const ROW: f64 = 24.0;
 const GRID: &str = "#e8e8e8";
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
-const COLOURS: [&str; PEERS.len()] = ["#56b4e9", "#d55e00", "#0072b2", "#cc79a7", "#e69f00", "#f0e442", "#009e73"];
+const COLOURS: [&str; PEERS.len()] =
+    ["#56b4e9", "#d55e00", "#0072b2", "#cc79a7", "#e69f00", "#f0e442", "#009e73", "#000000"];
 
 /// Draws the report, on a white ground so that it also reads on a dark page.
 pub fn draw(report: &Report, caption: &str) -> Result<String, fmt::Error> {

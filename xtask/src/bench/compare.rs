@@ -20,7 +20,7 @@ const TUNING_SECONDS: f64 = 0.15;
 /// The arguments of `cargo xtask bench`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Times only the table of this name, or the cases whose names contain it. Leaves docs/ alone.
+    /// Times only the table or op of this name, or the cases whose names contain it. Leaves docs/ alone.
     filter: Option<String>,
     /// Takes the peers' times from the last run that measured them. Leaves docs/ alone.
     #[arg(long)]
@@ -32,7 +32,7 @@ pub fn run(workspace: &Workspace, Args { filter, no_peers }: Args) -> Result<()>
     let mut catalog = Catalog::load()?;
     if let Some(filter) = &filter {
         for table in &mut catalog.speed {
-            table.cases.retain(|case| table.name == *filter || case.name.contains(filter));
+            table.cases.retain(|case| table.name == *filter || case.op.name() == filter || case.name.contains(filter));
         }
         catalog.speed.retain(|table| !table.cases.is_empty());
         ensure!(!catalog.speed.is_empty(), "nothing in benches/cases.toml matches `{filter}`");
@@ -46,7 +46,7 @@ pub fn run(workspace: &Workspace, Args { filter, no_peers }: Args) -> Result<()>
 
     let mut reports = Vec::new();
     for table in &catalog.speed {
-        let timings = Timing::measure(workspace, &table.cases, seconds)?;
+        let timings = Timing::measure_beside(workspace, &table.cases, seconds, Case::yardstick)?;
         let report = Report { name: &table.name, timings, peers: &peers };
         println!("\n{}\n\n{}", report.name, report.markdown());
         reports.push(report);

@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use axten_bench_harness::Catalog;
+use axten_bench_harness::{Catalog, Growth};
 use xshell::cmd;
 
 use super::machine;
-use super::markdown::table;
+use super::markdown::{figure, table};
 use super::runner::Runner;
+use super::timing::Timing;
 use crate::consumer::{Consumer, Crates, Source};
 use crate::workspace::Workspace;
 
@@ -24,6 +25,24 @@ pub fn memory(workspace: &Workspace) -> Result<()> {
     }
     let figures = ["input + output MiB", "peak MiB", "excess MiB"];
     print!("{}", table(&["case"], &figures, rows.into_iter()));
+    Ok(())
+}
+
+/// Prints how time and memory grow with the size of a call, for the pairs that contain `filter`.
+pub fn growth(workspace: &Workspace, filter: &str) -> Result<()> {
+    const SECONDS: f64 = 0.2;
+    let mut memory = Runner::build(workspace, "peak-memory")?;
+    let mut rows = Vec::new();
+    for Growth { small, large } in Catalog::load()?.growth.iter().filter(|pair| pair.large.contains(filter)) {
+        let timings = Timing::measure(workspace, &[small.parse()?, large.parse()?], SECONDS)?;
+        let [small, large] = &timings[..] else { continue };
+        let (from, to) = (memory.measure(&small.case, 0.0)?, memory.measure(&large.case, 0.0)?);
+        let needed = (large.case.input_size() + large.case.output_size()) as f64;
+        let figures = [large.axten, large.axten / small.axten, large.floor / small.floor, to / from, to / needed];
+        rows.push([large.case.to_string()].into_iter().chain(figures.map(figure)).collect());
+    }
+    let figures = ["axten µs", "time grew", "floor grew", "memory grew", "peak / (input + output)"];
+    print!("{}", table(&["case, against one a tenth its size"], &figures, rows.into_iter()));
     Ok(())
 }
 

@@ -18,6 +18,12 @@ use crate::workspace::Workspace;
 /// put its output. A peer within this factor of the best is timed again in a new process.
 const LUCK: f64 = 2.0;
 
+/// The part of the full time that finds out which peers are within that factor.
+const GLANCE: f64 = 0.25;
+
+/// The programs in `benches/peers`. The first times each Rust peer that has none of its own.
+const RUST_RUNNERS: [&str; 2] = ["libraries", "strided-perm"];
+
 /// The language that a peer is called from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
@@ -48,6 +54,7 @@ pub const PEERS: &[Peer] = &[
     Peer { name: "candle", language: Language::Rust, package: "candle-core", threaded: true },
     Peer { name: "ndarray", language: Language::Rust, package: "ndarray", threaded: false },
     Peer { name: "rten", language: Language::Rust, package: "rten", threaded: true },
+    Peer { name: "strided-perm", language: Language::Rust, package: "strided-perm", threaded: true },
 ];
 
 impl Peer {
@@ -60,7 +67,8 @@ impl Peer {
                 command.arg(workspace.root.join("benches/peers.py")).args([self.package, &threads]);
             }
             Language::Rust => {
-                command = Command::new(directory(workspace).join("rust/release/axten-peers"));
+                let own = RUST_RUNNERS.into_iter().find(|&runner| runner == self.package);
+                command = Command::new(directory(workspace).join("rust/release").join(own.unwrap_or(RUST_RUNNERS[0])));
                 command.arg(self.package);
             }
         }
@@ -107,7 +115,7 @@ impl PeerTimes {
             }
         }
         for peer in PEERS {
-            self.improve(workspace, peer, cases, seconds)?;
+            self.improve(workspace, peer, cases, seconds * GLANCE)?;
         }
         for peer in PEERS {
             let contested: Vec<_> = cases.iter().filter(|case| self.is_contender(peer, case)).cloned().collect();
@@ -177,6 +185,8 @@ fn install(workspace: &Workspace) -> Result<()> {
 
     sh.set_var("CARGO_TARGET_DIR", directory(workspace).join("rust"));
     sh.set_var("RUSTFLAGS", "-C target-cpu=native");
-    cmd!(sh, "cargo build --release --manifest-path benches/peers/Cargo.toml").run()?;
+    for runner in RUST_RUNNERS {
+        cmd!(sh, "cargo build --release --manifest-path benches/peers/Cargo.toml --features {runner}").run()?;
+    }
     Ok(())
 }

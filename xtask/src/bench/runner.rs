@@ -53,7 +53,11 @@ impl Runner {
 
     /// Measures one case in a process of its own, for a runner that has every op.
     pub fn measure(&mut self, case: &Case, seconds: f64) -> Result<f64> {
-        let figure = self.run(slice::from_ref(case), seconds)?.figures[0];
-        figure.with_context(|| format!("{:?} left out `{case}`", self.0))
+        self.try_measure(case, seconds)?.with_context(|| format!("{:?} left out `{case}`", self.0))
+    }
+
+    /// The same for a runner that may lack the op.
+    pub fn try_measure(&mut self, case: &Case, seconds: f64) -> Result<Option<f64>> {
+        Ok(self.run(slice::from_ref(case), seconds)?.figures[0])
     }
 }

@@ -8,7 +8,7 @@ use crate::workspace::Workspace;
 /// The arguments of `cargo xtask case`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The case as the sweep prints it, such as `tile u8 1080,1920,1 1,1,3`.
+    /// The case as the sweep prints it, such as `tile u8 1080,1920,1 1,1,3` or `flip f32 9,9 axes=1`.
     #[arg(required = true)]
     case: Vec<String>,
     /// How long to keep calling axten. A profile shows these calls under `time-axten`.

@@ -3,7 +3,7 @@
 use std::iter::repeat_with;
 use std::num::NonZero;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 
 use super::markdown::figure;
@@ -17,6 +17,9 @@ const GLANCE_SECONDS: f64 = 0.02;
 /// The time for a second look at the worst, since a glance can coincide with a busy moment.
 const SECOND_LOOK_SECONDS: f64 = 0.1;
 
+/// No case should take more than this many times its floor.
+const LIMIT: f64 = 4.0;
+
 /// The arguments of `cargo xtask sweep`.
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +29,7 @@ pub struct Args {
     /// How many cases to draw.
     #[arg(long, default_value = "200")]
     cases: NonZero<usize>,
-    /// The op to call.
+    /// The op to call. `copy` makes random views contiguous.
     #[arg(long, value_enum, default_value_t = Family::Tile)]
     op: Family,
     /// How many of the cases furthest from the floor to time again and list.
@@ -37,12 +40,12 @@ pub struct Args {
 /// Checks and times the cases, and prints the worst and the spread.
 pub fn run(workspace: &Workspace, args: Args) -> Result<()> {
     let mut rng = Rng::with_seed(args.seed);
-    let count = args.cases.get();
-    let cases: Vec<_> = repeat_with(|| random::case(args.op, &mut rng)).take(count).collect();
+    let cases: Vec<_> = repeat_with(|| random::case(args.op, &mut rng)).take(args.cases.get()).collect();
     let worst_first = |a: &Timing, b: &Timing| b.times_floor().total_cmp(&a.times_floor());
-    let listed = args.worst.min(count);
 
     let mut timings = Timing::measure(workspace, &cases, GLANCE_SECONDS)?;
+    let (count, listed) = (timings.len(), args.worst.min(timings.len()));
+    ensure!(count > 0, "every case was skipped");
     timings.sort_by(worst_first);
     let suspects: Vec<_> = timings.drain(..listed).map(|timing| timing.case).collect();
     timings.extend(Timing::measure(workspace, &suspects, SECOND_LOOK_SECONDS)?);
@@ -52,8 +55,9 @@ pub fn run(workspace: &Workspace, args: Args) -> Result<()> {
     println!("{}", Timing::markdown(&timings[..listed]));
     println!(
         "Times the floor, over {count} cases from seed {}: median {median}, 90th percentile \
-         {ninetieth}, worst {worst}.",
-        args.seed
+         {ninetieth}, worst {worst}; {} above {LIMIT}.",
+        args.seed,
+        timings.iter().filter(|timing| timing.times_floor() > LIMIT).count()
     );
     Ok(())
 }

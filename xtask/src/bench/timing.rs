@@ -1,5 +1,7 @@
 //! axten's time on a case, beside the floor.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use axten_bench_harness::Case;
 
@@ -25,16 +27,36 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// Gives axten `seconds` for each case. The floor is timed right before it, so that both meet
-    /// the machine in the same state.
+    /// Gives axten `seconds` for each case, beside the floor of the cache lines that it must touch.
     pub fn measure(workspace: &Workspace, cases: &[Case], seconds: f64) -> Result<Vec<Self>> {
+        Self::measure_beside(workspace, cases, seconds, Case::clone)
+    }
+
+    /// The same beside the floor of each case's `yardstick`. That is timed right before axten, so
+    /// that both meet the machine in the same state. A case whose op axten lacks is left out.
+    pub fn measure_beside(
+        workspace: &Workspace,
+        cases: &[Case],
+        seconds: f64,
+        yardstick: fn(&Case) -> Case,
+    ) -> Result<Vec<Self>> {
         let mut floor = Runner::build(workspace, "time-floor")?;
         let mut axten = Runner::build(workspace, "time-axten")?;
-        let measure = |case: &Case| {
-            let floor = floor.measure(case, seconds.min(MAX_FLOOR_SECONDS))?;
-            Ok(Self { case: case.clone(), axten: axten.measure(case, seconds)?, floor })
-        };
-        cases.iter().map(measure).collect()
+        let (mut timings, mut missing) = (Vec::new(), BTreeSet::new());
+        for case in cases {
+            let op = case.op.name();
+            if missing.contains(op) {
+                continue;
+            }
+            let floor = floor.measure(&yardstick(case), seconds.min(MAX_FLOOR_SECONDS))?;
+            if let Some(axten) = axten.try_measure(case, seconds)? {
+                timings.push(Self { case: case.clone(), axten, floor });
+            } else {
+                eprintln!("skipped the cases of `{op}`: axten has no such op");
+                missing.insert(op);
+            }
+        }
+        Ok(timings)
     }
 
     /// axten's time as a multiple of the floor.

@@ -11,7 +11,8 @@ pub fn format(workspace: &Workspace) -> Result<Outcome> {
     let sh = workspace.shell()?;
     let consumer = sh.read_dir("xtask/consumer")?;
     cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(sh, "rustfmt --edition 2024 --check benches/peers/src/main.rs {consumer...}").run()?;
+    cmd!(sh, "cargo fmt --manifest-path benches/peers/Cargo.toml --check").run()?;
+    cmd!(sh, "rustfmt --edition 2024 --check {consumer...}").run()?;
     Ok(Outcome::Passed)
 }
 
