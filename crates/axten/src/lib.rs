@@ -14,6 +14,9 @@ pub use axten_infershape_macros::{facade_kernel as kernel, facade_op as op};
 #[cfg(feature = "npy")]
 #[doc(inline)]
 pub use axten_interop::npy;
+#[cfg(feature = "safetensors")]
+#[doc(inline)]
+pub use axten_interop::safetensors;
 pub use axten_tensor_any::{AnyMeta, AnyTensor};
 pub use axten_tensor_core::*;
 
@@ -34,6 +37,10 @@ pub mod prelude {
     pub use crate::accessor::{
         Accessor, AccessorExt, AccessorMut, AccessorMutExt, IntoAccessor, PackedAccessor, PackedAccessor32,
         PackedAccessor32Mut, PackedAccessor64, PackedAccessor64Mut, PackedAccessorMut, lockstep,
+    };
+    pub use crate::ops::{
+        GatherExt, IndexCopyExt, IndexCopyInPlaceExt, IndexSelectExt, PadExt, RepeatInterleaveExt, RollExt, ScatterExt,
+        ScatterInPlaceExt, cat, stack,
     };
     pub use crate::ops::{Repeats, SumExt, TileExt, TileGradExt};
     pub use crate::{

@@ -99,10 +99,24 @@ impl Array {
         if dtype == self.dtype { self.clone() } else { Self::of(dtype, self.values()).reshaped(&self.shape) }
     }
 
-    fn gathered(&self, shape: &[usize], mut position: impl FnMut(&[usize]) -> usize) -> Self {
+    /// The bytes of the element at `index`.
+    pub fn at(&self, index: &[usize]) -> &[u8] {
+        self.element(position(index, &self.shape))
+    }
+
+    pub fn set(&mut self, index: &[usize], element: &[u8]) {
+        self.bytes[position(index, &self.shape) * element.len()..][..element.len()].copy_from_slice(element);
+    }
+
+    /// An array of `shape`, with the bytes that `element` gives for each index.
+    pub fn assembled<'a>(dtype: DType, shape: &[usize], mut element: impl FnMut(&[usize]) -> &'a [u8]) -> Self {
         let mut bytes = Vec::new();
-        for_each_index(shape, |index| bytes.extend_from_slice(self.element(position(index))));
-        Self { dtype: self.dtype, shape: shape.into(), bytes }
+        for_each_index(shape, |index| bytes.extend_from_slice(element(index)));
+        Self { dtype, shape: shape.into(), bytes }
+    }
+
+    fn gathered(&self, shape: &[usize], mut position: impl FnMut(&[usize]) -> usize) -> Self {
+        Self::assembled(self.dtype, shape, |index| self.element(position(index)))
     }
 
     /// An array of `shape`. `source` turns each of its indices into the index of `self` to take.

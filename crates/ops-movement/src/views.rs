@@ -113,7 +113,7 @@ fn without_axis(x: &Meta, axis: usize) -> Meta {
     Meta::new(x.shape()[..axis].iter().chain(&x.shape()[axis + 1..]), x.dtype())
 }
 
-fn extents(given: &[i64], argument: &'static str) -> Result<Dims<usize>> {
+pub(crate) fn extents(given: &[i64], argument: &'static str) -> Result<Dims<usize>> {
     let negative = |_| error!(Shape, "an extent is 0 or more; got {given:?}").for_argument(argument);
     given.iter().map(|&extent| usize::try_from(extent).map_err(negative)).collect()
 }

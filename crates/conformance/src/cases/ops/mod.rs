@@ -1,6 +1,11 @@
 //! The ops, a file for each. A file has a naive reference, and rows that start with `runner.op`.
 
 mod cast;
+mod cat;
+mod index;
+mod pad;
+mod repeat_interleave;
+mod roll;
 mod sum;
 mod tile;
 mod tile_grad;
@@ -11,7 +16,18 @@ use axten_tensor_core::Op;
 use crate::runner::{Runner, Stop};
 
 pub fn run(runner: &mut Runner<'_>) {
-    for rows in [cast::run, views::run, tile::run, sum::run, tile_grad::run] {
+    for rows in [
+        cast::run,
+        views::run,
+        tile::run,
+        cat::run,
+        pad::run,
+        roll::run,
+        repeat_interleave::run,
+        index::run,
+        sum::run,
+        tile_grad::run,
+    ] {
         rows(runner);
     }
     // An op that is linked and not tested must not pass in silence.

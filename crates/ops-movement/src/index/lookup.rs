@@ -1,0 +1,93 @@
+//! The four index ops as one nest of loops.
+
+use std::cmp::Reverse;
+
+use axten_tensor_core::{Dims, Layout};
+
+/// One loop, and how far each of the three tensors moves per step, in elements.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loop {
+    pub len: usize,
+    /// In the tensor that is indexed, before the index is added.
+    pub table: isize,
+    pub index: isize,
+    /// In the tensor that is walked in order: the output of a read, or the source of a write.
+    pub dense: isize,
+}
+
+impl Loop {
+    pub const ONCE: Self = Self { len: 1, table: 0, index: 0, dense: 0 };
+
+    fn continues(self, inner: Self) -> bool {
+        let ends = [inner.table, inner.index, inner.dense].map(|stride| stride.wrapping_mul(inner.len as isize));
+        [self.table, self.index, self.dense] == ends
+    }
+}
+
+/// At each step of the loops, an element of the dense tensor meets the element of the table that is
+/// `stride` times its index further on.
+///
+/// A table that is written does not overlap itself. So two steps can meet the same element only if
+/// they differ just in loops that stand still in the table.
+#[derive(Debug)]
+pub(crate) struct Lookup {
+    /// Outermost in the dense tensor first. None has length 1, and no two could be merged.
+    pub loops: Dims<Loop>,
+    /// The extent and the stride of the table's indexed axis.
+    pub extent: usize,
+    pub stride: isize,
+}
+
+impl Lookup {
+    /// For `index_select` and `index_copy`: the axes of `indices` take the place of `axis`.
+    pub fn of_slices(table: &Layout, indices: &Layout, dense: &Layout, axis: usize) -> Self {
+        let own = |(len, table)| Loop { len, table, ..Loop::ONCE };
+        let indexing = indices.axes().map(|(len, index)| Loop { len, index, ..Loop::ONCE });
+        let loops = table.axes().take(axis).map(own).chain(indexing).chain(table.axes().skip(axis + 1).map(own));
+        Self::new(loops, table, dense, axis)
+    }
+
+    /// For `gather` and `scatter`: there is an index for each element.
+    pub fn of_elements(table: &Layout, indices: &Layout, dense: &Layout, axis: usize) -> Self {
+        let loops = indices.axes().zip(table.strides()).enumerate();
+        let loops = loops.map(|(own, ((len, index), &table))| Loop {
+            len,
+            table: if own == axis { 0 } else { table },
+            index,
+            dense: 0,
+        });
+        Self::new(loops, table, dense, axis)
+    }
+
+    fn new(loops: impl Iterator<Item = Loop>, table: &Layout, dense: &Layout, axis: usize) -> Self {
+        let loops = loops.zip(dense.strides()).map(|(others, &dense)| Loop { dense, ..others });
+        let mut sorted: Dims<_> = loops.filter(|each| each.len != 1).collect();
+        // Where a source is broadcast, the other two tensors say how far a step goes.
+        sorted.sort_by_key(|each| {
+            let strides = [each.dense, each.index, each.table].map(isize::unsigned_abs);
+            Reverse(strides.into_iter().find(|&stride| stride != 0))
+        });
+        let mut loops = Dims::<Loop>::new();
+        for &inner in &sorted {
+            match loops.last_mut() {
+                Some(outer) if outer.continues(inner) => *outer = Loop { len: outer.len * inner.len, ..inner },
+                _ => loops.push(inner),
+            }
+        }
+        let extent = table.shape()[axis];
+        Self { loops, extent, stride: if extent > 1 { table.strides()[axis] } else { 0 } }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.loops.iter().any(|each| each.len == 0)
+    }
+
+    /// The loops around the run of elements that one index moves and that is contiguous on both
+    /// sides, and that run's length.
+    pub fn around_run(&self) -> (&[Loop], usize) {
+        match &self.loops[..] {
+            [outer @ .., Loop { len, table: 1, index: 0, dense: 1 }] => (outer, *len),
+            loops => (loops, 1),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Replacing slices by index.
+
+use axten_infershape_macros::{kernel, op};
+use axten_tensor_core::{AsTensor, AsTensorMut, Int, Meta, Output, Result, TensorMut, TensorRef, ensure, shape};
+
+use crate::index::{self, check_source_dtype, copy_then_write, destination, flat_shape, kept};
+use crate::pieces::{Span, runs};
+use crate::{IndexSelectOp, with_shape};
+
+/// A copy of `x` in which the slices along `axis` that `indices` name are those of `source`.
+///
+/// `source` has the shape that [`index_select`](crate::index_select) would give. Of equal indices the
+/// last wins; see the [rules on indices](crate#indices). To change `x` itself, use
+/// [`index_copy_in_place`](IndexCopyInPlaceExt::index_copy_in_place).
+///
+/// ```
+/// # use axten_backend_cpu as _;
+/// use axten_ops_movement::IndexCopyExt;
+/// use axten_tensor_core::{DType, Tensor};
+///
+/// let (x, source) = (Tensor::zeros([4], DType::I32)?, Tensor::from_vec(vec![7, 8, 9], [3])?);
+/// let indices = Tensor::from_vec(vec![1, -1, 1], [3])?;
+/// assert_eq!(x.index_copy(&indices, &source, 0)?.to_vec::<i32>()?, [0, 9, 0, 8]);
+/// # Ok::<(), axten_tensor_core::Error>(())
+/// ```
+#[op(method)]
+pub fn index_copy(x: &Meta, indices: &Meta, source: &Meta, axis: i64) -> Result<Meta> {
+    let selected = IndexSelectOp::rule(x, indices, axis)?;
+    check_source_dtype(x, source)?;
+    let fits =
+        source.rank() == selected.rank() && source.shape().iter().zip(selected.shape()).all(|(a, b)| a.admits(b));
+    ensure!(
+        fits,
+        Shape,
+        "`source` is {source}, but indices {:?} on axis {axis} of {x} need {selected}",
+        indices.shape()
+    );
+    Ok(x.clone())
+}
+
+#[kernel(op = index_copy)]
+fn on_a_copy(
+    x: &TensorRef<'_>,
+    indices: &TensorRef<'_>,
+    source: &TensorRef<'_>,
+    axis: i64,
+    out: Output<'_>,
+) -> Result<()> {
+    copy_then_write(x, indices, axis, out, |copy| copy.index_copy_in_place(indices, source, axis))
+}
+
+/// [`index_copy`] on a destination of `shape`, whose other elements stay as they are. The allocating
+/// call starts from zeros.
+///
+/// This is the op to give a backend's kernel to, since `index_copy` and its form in place both call it.
+#[op(dispatch = source)]
+pub fn index_write(indices: &Meta, source: &Meta, axis: i64, shape: &[i64]) -> Result<Meta> {
+    IndexCopyOp::rule(&destination(shape, source)?, indices, source, axis)
+}
+
+/// [`index_copy`] in place, as a method of tensors that can be written.
+pub trait IndexCopyInPlaceExt: AsTensorMut {
+    /// Replaces the slices along `axis` that `indices` name with those of `source`, and touches no others.
+    ///
+    /// ```
+    /// # use axten_backend_cpu as _;
+    /// use axten_ops_movement::IndexCopyInPlaceExt;
+    /// use axten_tensor_core::{DType, Tensor};
+    ///
+    /// let mut cache = Tensor::zeros([2, 3, 1], DType::F32)?;
+    /// let (step, keys) = (Tensor::from_vec(vec![1], [1])?, Tensor::ones([2, 1, 1], DType::F32)?);
+    /// cache.index_copy_in_place(&step, &keys, 1)?;
+    /// assert_eq!(cache.to_vec::<f32>()?, [0.0, 1.0, 0.0, 0.0, 1.0, 0.0]);
+    /// # Ok::<(), axten_tensor_core::Error>(())
+    /// ```
+    fn index_copy_in_place(&mut self, indices: impl AsTensor, source: impl AsTensor, axis: impl Int) -> Result<()> {
+        let write = |out: TensorMut<'_>| {
+            let layout = out.layout().clone();
+            index_write_into(indices.as_tensor(), source.as_tensor(), axis, layout.shape(), out)
+        };
+        self.as_tensor_mut().and_then(write).map_err(|error| error.in_op("index_copy_in_place"))
+    }
+}
+
+impl<T: AsTensorMut + ?Sized> IndexCopyInPlaceExt for T {}
+
+/// Reads the indices on the host. Each run of them with a constant step is one copy.
+#[kernel(op = index_write)]
+fn by_copies(
+    indices: &TensorRef<'_>,
+    source: &TensorRef<'_>,
+    axis: i64,
+    _shape: &[i64],
+    out: Output<'_>,
+) -> Result<()> {
+    let mut out = kept(out)?;
+    let axis = shape::axis(axis, out.rank())?;
+    let positions = index::positions(indices, out.shape()[axis])?;
+    with_shape(source, &flat_shape(&out, indices, axis), |source| {
+        runs(positions).try_for_each(|Span { start, from, len, step, .. }| {
+            // Of a run of equal indices, only the last counts.
+            let (start, len, step) = if step == 0 { (start + len - 1, 1, 1) } else { (start, len, step) };
+            out.reborrow().slice(axis, from.., step)?.narrow(axis, 0, len)?.copy_from(source.narrow(axis, start, len)?)
+        })
+    })
+}
+
+#[cfg(feature = "cpu")]
+mod cpu {
+    use super::*;
+    use crate::index::Lookup;
+
+    #[kernel(op = index_write, backend = "cpu")]
+    fn on_cpu(
+        indices: &TensorRef<'_>,
+        source: &TensorRef<'_>,
+        axis: i64,
+        shape: &[i64],
+        out: Output<'_>,
+    ) -> Result<()> {
+        if index::cpu::prefers_copies(&source.meta(), indices) {
+            return by_copies(indices, source, axis, shape, out);
+        }
+        let out = kept(out)?;
+        let axis = shape::axis(axis, out.rank())?;
+        index::check(indices, out.shape()[axis])?;
+        with_shape(source, &flat_shape(&out, indices, axis), |source| {
+            with_shape(indices, &[indices.numel()], |list| {
+                let lookup = Lookup::of_slices(out.layout(), list.layout(), source.layout(), axis);
+                // SAFETY: the rule gave `source` the axes of `out`, and the indices are now one loop.
+                unsafe { index::cpu::write(out, list, source, &lookup) }
+            })
+        })
+    }
+}

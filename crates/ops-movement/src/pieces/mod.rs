@@ -1,0 +1,159 @@
+//! An output made of pieces, each of them one copy between two views, or one fill.
+//!
+//! An op cuts some axes of its output into [`Span`]s. A piece is one span from each cut axis, with all
+//! of every other axis. So the description stays small, and the pieces of any box of the output can be
+//! listed without looking at the rest.
+
+#[cfg(feature = "cpu")]
+mod slabs;
+mod span;
+
+use std::ops::Range;
+
+use axten_tensor_core::{CopyAxis, CopyPlan, Dims, Result, SmallVec, Tensor, TensorRef, WriteOnly};
+pub(crate) use span::{Source, Span, runs};
+
+/// The description of one output. Its inputs have its rank, dtype and device.
+pub(crate) struct Pieces<'a> {
+    inputs: &'a [TensorRef<'a>],
+    out: &'a WriteOnly<'a>,
+    /// The bytes of [`Source::Value`].
+    pub value: [u8; 16],
+    /// Each cut axis, and where its spans are in `spans`.
+    cuts: Dims<(usize, Range<usize>)>,
+    spans: SmallVec<Span, 6>,
+}
+
+/// Writes all of `out` from the pieces that `describe` gives. It is not called for an empty output.
+///
+/// # Safety
+///
+/// The spans of each cut axis cover it once, and read only indices that their input has there. On each
+/// other axis the inputs have the extent of `out`. At most one axis has spans of another input than the first.
+pub(crate) unsafe fn assemble(
+    inputs: &[TensorRef<'_>],
+    out: WriteOnly<'_>,
+    describe: impl FnOnce(&mut Pieces<'_>),
+) -> Result<()> {
+    if out.is_empty() {
+        return Ok(());
+    }
+    // With memory behind the output, its extents are far too small for sums of a few to overflow.
+    out.memory()?;
+    let mut pieces = Pieces { inputs, out: &out, value: [0; _], cuts: Dims::new(), spans: SmallVec::new() };
+    describe(&mut pieces);
+    #[cfg(feature = "cpu")]
+    if let Some(slabs) = slabs::Slabs::of(&pieces) {
+        return slabs.write();
+    }
+    // SAFETY: nothing else reaches `out`.
+    unsafe { pieces.write(&out.shape().iter().map(|&extent| 0..extent).collect::<Dims<_>>()) }
+}
+
+/// Lets `write` see `out` under another shape, through a temporary if no strides can show it so.
+///
+/// # Safety
+///
+/// If `write` returns `Ok`, it has written every element.
+pub(crate) unsafe fn write_as(
+    mut out: WriteOnly<'_>,
+    shape: &[usize],
+    write: impl FnOnce(WriteOnly<'_>) -> Result<()>,
+) -> Result<()> {
+    if let Ok(view) = out.reborrow().reshape_view(shape) {
+        return write(view);
+    }
+    // SAFETY: the caller's promise carries over.
+    let whole = unsafe { Tensor::build(shape, out.dtype(), out.device(), write)? }.reshape(out.shape())?;
+    out.copy_from(whole)
+}
+
+impl Pieces<'_> {
+    /// The output's extent on `axis`.
+    pub fn extent(&self, axis: usize) -> usize {
+        self.out.shape()[axis]
+    }
+
+    /// Cuts `axis`, once. In the order of their starts, only neighbours among `spans` may interleave.
+    pub fn cut(&mut self, axis: usize, spans: impl IntoIterator<Item = Span>) {
+        let first = self.spans.len();
+        self.spans.extend(spans.into_iter().filter(|span| !span.is_empty()));
+        self.spans[first..].sort_unstable_by_key(|span| span.start);
+        self.cuts.push((axis, first..self.spans.len()));
+    }
+
+    /// Writes one box of the output, which is not empty.
+    ///
+    /// # Safety
+    ///
+    /// No other thread writes in that box meanwhile.
+    unsafe fn write(&self, ranges: &[Range<usize>]) -> Result<()> {
+        let mut piece: Dims<_> = ranges.iter().map(Span::unmoved).collect();
+        // SAFETY: the pieces lie in the box.
+        self.for_each(&self.cuts, ranges, &mut piece, Source::Input(0), &|piece, source| unsafe {
+            self.write_piece(piece, source)
+        })
+    }
+
+    /// Visits the pieces that `cuts` make of `piece`, which covers `ranges` on their axes.
+    fn for_each(
+        &self,
+        cuts: &[(usize, Range<usize>)],
+        ranges: &[Range<usize>],
+        piece: &mut [Span],
+        source: Source,
+        visit: &impl Fn(&[Span], Source) -> Result<()>,
+    ) -> Result<()> {
+        // A constant is the same however the other axes are cut.
+        let ([(axis, spans), inner @ ..], Source::Input(_)) = (cuts, source) else { return visit(piece, source) };
+        let (range, spans) = (&ranges[*axis], &self.spans[spans.clone()]);
+        let first = spans.partition_point(|span| span.start <= range.start).saturating_sub(2);
+        for span in spans[first..].iter().take_while(|span| span.start < range.end) {
+            for part in span.within(range) {
+                piece[*axis] = part;
+                let source = if part.source == Source::Input(0) { source } else { part.source };
+                self.for_each(inner, ranges, piece, source, visit)?;
+            }
+        }
+        piece[*axis] = Span::unmoved(range);
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// `piece` is one of the output's or a part of one, and no other thread writes it meanwhile.
+    unsafe fn write_piece(&self, piece: &[Span], source: Source) -> Result<()> {
+        let input = if let Source::Input(position) = source { Some(&self.inputs[position]) } else { None };
+        let (mut from, mut to) = (input.map_or(0, TensorRef::offset), self.out.offset());
+        let strides = |axis: usize| (input.map_or(0, |input| input.strides()[axis]), self.out.strides()[axis]);
+        // An axis of extent 1 may have any stride, so all of this wraps.
+        for (axis, span) in piece.iter().enumerate() {
+            let (src, dst) = strides(axis);
+            from = from.wrapping_add_signed(src.wrapping_mul(span.from as isize));
+            to = to.wrapping_add_signed(dst.wrapping_mul(span.start as isize));
+        }
+        let loops = piece.iter().enumerate().flat_map(|(axis, span)| {
+            let (src, dst) = strides(axis);
+            [
+                CopyAxis {
+                    len: span.times,
+                    src: src.wrapping_mul(span.hop),
+                    dst: dst.wrapping_mul(span.pitch as isize),
+                },
+                CopyAxis { len: span.len, src: src.wrapping_mul(span.step), dst },
+            ]
+        });
+        let mut plan = CopyPlan::default();
+        if !plan.set(from, to, loops) {
+            return Ok(());
+        }
+        let (backend, width, out) = (self.out.device().backend(), self.out.element_size(), self.out.memory()?);
+        // SAFETY: the spans stay within both sides, which are on one device, and write no element twice.
+        unsafe {
+            match input {
+                Some(input) => backend.copy(&plan, width, input.memory()?, out),
+                None => backend.fill(&plan, &self.value[..width], out),
+            }
+        }
+    }
+}
