@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use axten_bench_harness::{Case, Indexed, Op, PadMode, check, median_micros};
 use axten_peers::{Inputs, by_width};
 use bytemuck::{Pod, cast_slice};
-use rten::ops::{self, OpError};
+use rten::ops;
 use rten::{BufferPool, PoolRef};
 use rten_tensor::prelude::*;
 use rten_tensor::{NdTensor, Tensor, TensorView};
@@ -20,10 +20,10 @@ fn time_as<T: Pod + Default + PartialEq>(case: &Case, budget: Duration) -> Resul
     let Inputs { bytes, values, indices } = Inputs::<T>::random(case);
     let inputs: Vec<_> = values.iter().map(|(shape, data)| TensorView::from_data(shape, data.as_slice())).collect();
     let (x, pool) = (&inputs[0], &BufferPool::new());
-    let call: Box<dyn Fn() -> Result<Tensor<T>, OpError>> = match &case.op {
+    let call: Box<dyn Fn() -> Result<Tensor<T>>> = match &case.op {
         Op::Tile { repeats } => {
             let counts = list(repeats)?;
-            Box::new(move || ops::tile(pool, x.view(), counts.view()))
+            Box::new(move || Ok(ops::tile(pool, x.view(), counts.view())?))
         }
         // The body of its `Transpose`, which is private.
         Op::Permute { axes } => Box::new(|| {
@@ -34,17 +34,17 @@ fn time_as<T: Pod + Default + PartialEq>(case: &Case, budget: Duration) -> Resul
             let each = |value| NdTensor::from(vec![value; axes.len()]);
             let (starts, ends, axes, steps) = (each(-1), each(i32::MIN), list(axes)?, each(-1));
             Box::new(move || {
-                ops::slice(pool, x.view(), &starts.view(), &ends.view(), Some(&axes.view()), Some(&steps.view()))
+                Ok(ops::slice(pool, x.view(), &starts.view(), &ends.view(), Some(&axes.view()), Some(&steps.view()))?)
             })
         }
-        Op::Cat { axis, .. } => Box::new(|| ops::concat(pool, &inputs, *axis as isize)),
+        Op::Cat { axis, .. } => Box::new(|| Ok(ops::concat(pool, &inputs, *axis as isize)?)),
         Op::Pad { before, after, mode: PadMode::Constant } => {
             let widths = list(&[&before[..], after].concat())?;
-            Box::new(move || ops::pad(pool, x.view(), &widths.view(), ops::PadMode::Constant, T::default()))
+            Box::new(move || Ok(ops::pad(pool, x.view(), &widths.view(), ops::PadMode::Constant, T::default())?))
         }
         Op::IndexSelect(Indexed { axis, .. }) => {
             let indices = list(&indices)?;
-            Box::new(move || ops::gather(pool, x.view(), *axis as isize, indices.as_dyn()))
+            Box::new(move || Ok(ops::gather(pool, x.view(), *axis as isize, indices.as_dyn())?))
         }
         _ => return Ok(None),
     };
