@@ -7,7 +7,15 @@
 //! Of axten it depends only on the core. Tensors are loaded to the CPU, so a program that does not
 //! use the `axten` crate must link that backend itself, with `use axten_backend_cpu as _;`.
 
-#[cfg(feature = "npy")]
+#[cfg(feature = "_files")]
 mod io;
 #[cfg(feature = "npy")]
 pub mod npy;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
+
+/// Whether every byte is 0 or 1. It never stops early, which lets it use vectors.
+#[cfg(feature = "safetensors")]
+fn are_bools(bytes: &[u8]) -> bool {
+    bytes.iter().fold(0, |seen, byte| seen | byte) <= 1
+}

@@ -1,5 +1,7 @@
 //! What the file formats share: everything but their headers.
 
+#[cfg(feature = "_archives")]
+pub mod archive;
 pub mod read;
 pub mod replace;
 pub mod write;

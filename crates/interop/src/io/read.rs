@@ -1,16 +1,20 @@
 //! Reading elements straight into a new tensor's memory.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::mem::MaybeUninit;
 
 use axten_tensor_core::{DType, DTypeClass, Device, Error, Layout, Result, Tensor, WriteOnly, error};
+use rayon::prelude::*;
 
 /// A piece of this size is still in the cache when it is decoded. It is a multiple of every element's size.
 const PIECE: usize = 256 << 10;
 
-/// A stream of unknown length must deliver one part in so many before the whole is allocated.
-const EARNEST: usize = 16;
+/// What one thread reads at a time: a huge page, so that no two threads fault in the same one.
+const SHARE: usize = 2 << 20;
+
+/// Fills a piece with the data from some offset on, and says how many bytes there were.
+type Source<'a> = dyn FnMut(&mut [MaybeUninit<u8>], usize) -> io::Result<usize> + 'a;
 
 /// Elements in row-major order, as a header describes them.
 pub struct Stored<'a> {
@@ -21,30 +25,27 @@ pub struct Stored<'a> {
 }
 
 impl Stored<'_> {
-    /// Reads them from the file's position, and no further.
-    pub fn read_file(&self, mut file: &File) -> Result<Tensor> {
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
-            return self.read(&mut file);
-        }
-        let left = metadata.len().saturating_sub(io::Seek::stream_position(&mut file)?);
-        if left < self.bytes()? as u64 {
-            return Err(self.truncated(left as usize));
-        }
-        #[cfg(unix)]
-        let mut fill = |piece: &mut [MaybeUninit<u8>]| {
-            count_filled(piece.len(), |done| Ok(rustix::io::read(file, &mut piece[done..])?.0.len()))
+    /// Reads them from `start` bytes into a regular file, on the caller's rayon pool.
+    pub fn read_at(&self, file: &File, start: u64) -> Result<Tensor> {
+        self.check_fits(file.metadata()?.len().saturating_sub(start))?;
+        let fill = |all: &mut [MaybeUninit<u8>]| {
+            all.par_chunks_mut(SHARE).enumerate().try_for_each(|(index, share)| {
+                // SAFETY: `fill_at` counts only bytes that it has written.
+                unsafe { self.fill(share, index * SHARE, &mut |piece, at| fill_at(file, start + at as u64, piece)) }
+            })
         };
-        #[cfg(not(unix))]
-        let mut fill = |piece: &mut [MaybeUninit<u8>]| fill_from(&mut |into| file.read(into), piece);
-        // SAFETY: `fill` counts only bytes that it has written.
-        unsafe { self.build(&mut fill) }
+        // SAFETY: the shares cover all of it.
+        unsafe { self.build(fill) }
     }
 
     /// Reads them from a stream that may hold less than the header claims, and no further.
+    #[cfg(feature = "npy")]
     pub fn read(&self, reader: &mut dyn Read) -> Result<Tensor> {
+        /// The stream must deliver one part in so many before the whole is allocated.
+        const EARNEST: usize = 16;
+
         let wanted = self.bytes()? / EARNEST;
-        let mut early = Cursor::new(Vec::new());
+        let mut early = io::Cursor::new(Vec::new());
         let arrived = reader.take(wanted as u64).read_to_end(early.get_mut())?;
         if arrived < wanted {
             return Err(self.truncated(arrived));
@@ -52,35 +53,56 @@ impl Stored<'_> {
         let mut next = |into: &mut [u8]| match early.read(into)? {
             0 => {
                 // Freed before the rest of the tensor is touched, it adds nothing to the peak.
-                early = Cursor::default();
+                early = io::Cursor::default();
                 reader.read(into)
             }
             count => Ok(count),
         };
         // SAFETY: `fill_from` initialises the whole piece.
-        unsafe { self.build(&mut |piece| fill_from(&mut next, piece)) }
+        unsafe { self.build(|all| self.fill(all, 0, &mut |piece, _| fill_from(&mut next, piece))) }
+    }
+
+    /// Copies them from the start of `bytes`, which may have any alignment.
+    #[cfg(feature = "safetensors")]
+    pub fn copy(&self, mut bytes: &[u8]) -> Result<Tensor> {
+        self.check_fits(bytes.len() as u64)?;
+        // SAFETY: `fill_from` initialises the whole piece.
+        unsafe { self.build(|all| self.fill(all, 0, &mut |piece, _| fill_from(&mut |into| bytes.read(into), piece))) }
+    }
+
+    /// An error unless they take at most `available` bytes.
+    pub fn check_fits(&self, available: u64) -> Result<()> {
+        if available < self.bytes()? as u64 { Err(self.truncated(available as usize)) } else { Ok(()) }
     }
 
     /// # Safety
     ///
-    /// If `fill` returns the length of its piece or more, it has initialised all of it.
-    unsafe fn build(&self, fill: &mut dyn FnMut(&mut [MaybeUninit<u8>]) -> io::Result<usize>) -> Result<Tensor> {
+    /// If `fill` returns `Ok`, it has made every element valid.
+    unsafe fn build(&self, fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>) -> Result<Tensor> {
         let bytes = self.bytes()?;
         let write = |all: WriteOnly<'_>| {
             // SAFETY: a new tensor on the CPU is `bytes` of contiguous host memory, which nothing else reaches.
-            let all = unsafe { std::slice::from_raw_parts_mut(all.data_ptr()?.as_ptr().cast(), bytes) };
-            for (index, piece) in all.chunks_mut(PIECE).enumerate() {
-                let filled = fill(piece)?;
-                if filled < piece.len() {
-                    return Err(self.truncated(index * PIECE + filled));
-                }
-                // SAFETY: the caller promises it.
-                self.decode(unsafe { piece.assume_init_mut() });
-            }
-            Ok(())
+            fill(unsafe { std::slice::from_raw_parts_mut(all.data_ptr()?.as_ptr().cast(), bytes) })
         };
-        // SAFETY: `write` fills every byte, and `decode` leaves each element valid.
+        // SAFETY: the caller promises it.
         unsafe { Tensor::build(self.shape, self.dtype, &Device::cpu()?, write) }
+    }
+
+    /// Makes valid elements of all of `part`, which lies `start` bytes into the data.
+    ///
+    /// # Safety
+    ///
+    /// If `source` returns the length of its piece or more, it has initialised all of it.
+    unsafe fn fill(&self, part: &mut [MaybeUninit<u8>], start: usize, source: &mut Source<'_>) -> Result<()> {
+        for (piece, at) in part.chunks_mut(PIECE).zip((start..).step_by(PIECE)) {
+            let filled = source(piece, at)?;
+            if filled < piece.len() {
+                return Err(self.truncated(at + filled));
+            }
+            // SAFETY: the caller promises it.
+            self.decode(unsafe { piece.assume_init_mut() });
+        }
+        Ok(())
     }
 
     /// Makes valid elements in this machine's byte order of stored ones.
@@ -112,6 +134,20 @@ impl Stored<'_> {
 
 fn swap<const N: usize>(piece: &mut [u8], swapped: impl Fn([u8; N]) -> [u8; N]) {
     piece.as_chunks_mut().0.iter_mut().for_each(|number| *number = swapped(*number));
+}
+
+#[cfg(unix)]
+fn fill_at(file: &File, start: u64, piece: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    count_filled(piece.len(), |done| Ok(rustix::io::pread(file, &mut piece[done..], start + done as u64)?.0.len()))
+}
+
+#[cfg(not(unix))]
+fn fill_at(mut file: &File, start: u64, piece: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    /// A file has one position, so threads take turns.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
+    io::Seek::seek(&mut file, io::SeekFrom::Start(start))?;
+    fill_from(&mut |into| file.read(into), piece)
 }
 
 /// A safe reader may look at its buffer, so the piece is cleared first, while it is in the cache.

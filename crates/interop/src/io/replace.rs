@@ -36,6 +36,19 @@ pub fn file(path: &Path, len: u64, write: impl FnOnce(&mut File) -> Result<()>) 
     Ok(())
 }
 
+/// Runs `body` with the file at `path`, if there is one, while no other update in its folder runs.
+/// Two processes that each add a tensor to one archive would otherwise lose one.
+#[cfg(feature = "_archives")]
+pub fn update(path: &Path, body: impl FnOnce(Option<File>) -> Result<()>) -> Result<()> {
+    // The file itself cannot be locked, since it is replaced and may not exist. Some systems lock no folders.
+    let _turn = File::open(follow_links(path).with_file_name(".")).and_then(|folder| folder.lock().map(|()| folder));
+    match super::archive::open(path) {
+        Ok(old) => body((old.metadata()?.len() > 0).then_some(old)),
+        Err(error) if error.kind() == ErrorKind::NotFound => body(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
 /// Unlike `canonicalize`, this follows a link to a file that does not exist yet.
 fn follow_links(path: &Path) -> PathBuf {
     let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));

@@ -7,6 +7,10 @@ use axten_tensor_core::{Result, Tensor, TensorRef};
 /// The most that is gathered at once: enough for the copy engine's threads and for a device's bus.
 const STAGE: usize = 4 << 20;
 
+/// Writes that are smaller than this are gathered, so that small tensors share a system call.
+#[cfg(feature = "_archives")]
+pub const BUFFER: usize = 256 << 10;
+
 /// Writes the elements in row-major order and this machine's byte order, from any strides and device.
 pub fn elements(writer: &mut dyn Write, tensor: &TensorRef<'_>) -> Result<()> {
     if tensor.is_contiguous() && tensor.device().is_host() {

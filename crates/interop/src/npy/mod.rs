@@ -20,7 +20,7 @@ mod dict;
 mod header;
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 
 use axten_tensor_core::{AsTensor, Layout, Result, Tensor, TensorRef};
@@ -75,7 +75,11 @@ pub fn write(mut writer: impl Write, tensor: impl AsTensor) -> Result<()> {
 fn load_path(path: &Path) -> Result<Tensor> {
     in_file(path, || {
         let mut file = File::open(path)?;
-        arrange(Header::read(&mut file)?, &mut |stored| stored.read_file(&file))
+        if !file.metadata()?.is_file() {
+            return read(file);
+        }
+        let (header, start) = (Header::read(&mut file)?, file.stream_position()?);
+        arrange(header, &mut |stored| stored.read_at(&file, start))
     })
 }
 
