@@ -54,7 +54,14 @@ unsafe impl Backend for Cpu {
 
     unsafe fn convert(&self, plan: &CopyPlan, src: (Memory<'_>, DType), dst: (Memory<'_>, DType)) -> Result<()> {
         // SAFETY: as in `copy`.
-        unsafe { convert::planned(plan, (src.0.address()?.as_ptr(), src.1), (dst.0.address()?.as_ptr(), dst.1)) };
+        unsafe {
+            convert::planned(
+                plan,
+                (src.0.address()?.as_ptr(), src.1),
+                src.0.is_frozen(),
+                (dst.0.address()?.as_ptr(), dst.1),
+            )
+        };
         Ok(())
     }
 

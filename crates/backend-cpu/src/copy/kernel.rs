@@ -2,11 +2,11 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::Task;
 use super::moves::Moves;
 use super::nest::Place;
 use super::shuffle::{Passes, Shuffle};
 use super::unit::{Block, Unit};
+use super::{Method, Task};
 
 /// From this length a run is one or two whole moves, which no shuffle improves on.
 const SHUFFLED_RUN: usize = 16;
@@ -26,7 +26,7 @@ impl Kernel<'_> {
         let table = &mut passes;
         match &end.and_then(|end| dispatch!(level, simd => Shuffle::new(simd, task, end, table))) {
             Some(shuffle) => body(Kernel::Shuffle(shuffle)),
-            None => body(Kernel::Moves(&Moves::new(task.loops, task.run))),
+            None => body(Kernel::Moves(&Moves::new(task))),
         }
     }
 
@@ -34,6 +34,13 @@ impl Kernel<'_> {
         match self {
             Self::Moves(moves) => moves.unit,
             Self::Shuffle(shuffle) => shuffle.unit,
+        }
+    }
+
+    pub fn method(self) -> Method {
+        match self {
+            Self::Moves(_) => Method::Moves,
+            Self::Shuffle(_) => Method::Shuffle,
         }
     }
 
@@ -54,5 +61,5 @@ fn has_byte_shuffle(level: Level) -> bool {
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     return level.as_sse4_2().is_some();
     #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
-    return !level.is_fallback();
+    return cfg!(target_arch = "aarch64") && !level.is_fallback();
 }

@@ -8,6 +8,8 @@
 //! | unit | a few hundred bytes | a table of moves or byte shuffles, built once for the copy | `moves`, `shuffle` |
 //! | block | a part of the nearest cache | built from units once, and copied wherever it repeats | `kernel`, `line` |
 //! | schedule | all | the order of the blocks, and their sharing among threads | `schedule` |
+//!
+//! A copy whose source runs along other loops than its destination goes by tiles instead: `transpose`.
 
 mod kernel;
 mod line;
@@ -15,11 +17,19 @@ mod moves;
 pub(crate) mod nest;
 mod schedule;
 mod shuffle;
+#[cfg(test)]
+mod tests;
+pub(crate) mod tiles;
+mod transpose;
+mod turn;
 mod unit;
 
 use axten_tensor_core::{CopyAxis, CopyPlan};
 use nest::{Axis, Nest, Place};
 
+use transpose::Transpose;
+
+use crate::machine::LAST_CACHE;
 use crate::parallel;
 
 /// Up to this many runs are copied one by one, in less time than building a table takes.
@@ -35,6 +45,17 @@ struct Task<'a> {
     total: usize,
     /// Whether the bytes between the source's elements may be loaded too.
     frozen: bool,
+    /// Whether the destination is too large for the cache, and so is written past it.
+    streams: bool,
+}
+
+/// How a copy was done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Method {
+    Bytes,
+    Moves,
+    Shuffle,
+    Transpose,
 }
 
 impl Task<'_> {
@@ -58,32 +79,64 @@ impl Task<'_> {
 /// between the elements that it reads is initialised and not being written.
 #[inline]
 pub(crate) unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, frozen: bool, dst: *mut u8) {
-    let (axes, run) = match plan.axes() {
-        [outer @ .., CopyAxis { len, src: 1, dst: 1 }] => (outer, len * width),
-        axes => (axes, width),
-    };
+    let (axes, run) = split_run(plan, width);
     let origin = Place::of(plan, (src, width), (dst, width));
     let runs: usize = axes.iter().map(|axis| axis.len).product();
     // SAFETY: the caller's promises carry over.
     unsafe {
-        if runs <= FEW_RUNS && !parallel::may_use_threads(runs * run) {
+        if runs <= FEW_RUNS && !parallel::may_use_threads(2 * runs * run) {
             moves::one_by_one(axes, width, run, origin);
         } else {
-            scheduled(axes, width, run, origin, runs * run, frozen);
+            scheduled(axes, width, run, origin, frozen, *LAST_CACHE);
         }
+    }
+}
+
+/// The loops around a plan's run, and the run's bytes.
+#[inline(always)]
+fn split_run(plan: &CopyPlan, width: usize) -> (&[CopyAxis], usize) {
+    match plan.axes() {
+        [outer @ .., CopyAxis { len, src: 1, dst: 1 }] => (outer, len * width),
+        axes => (axes, width),
     }
 }
 
 /// Kept apart, so that a tiny copy does not pay for this one's large stack frame.
 #[inline(never)]
-unsafe fn scheduled(axes: &[CopyAxis], width: usize, mut run: usize, origin: Place, total: usize, frozen: bool) {
+unsafe fn scheduled(
+    axes: &[CopyAxis],
+    width: usize,
+    mut run: usize,
+    origin: Place,
+    frozen: bool,
+    cache: usize,
+) -> Method {
+    let total = axes.iter().fold(run, |bytes, axis| bytes * axis.len);
+    // A source that is read once takes its share of the cache too.
+    let traffic = if axes.iter().any(|axis| axis.src == 0) { total } else { total.saturating_add(total / 2) };
+    let streams = line::CAN_STREAM && traffic > cache;
     let mut loops = Nest::new();
     axes.iter().for_each(|axis| loops.push(Axis::in_bytes(axis, width, width)));
     if run > schedule::LONGEST_RUN || loops.is_empty() {
         loops.push(Axis { len: std::mem::replace(&mut run, 1), src: 1, dst: 1 });
     }
+    let task = Task { loops: &loops, run, origin, total, frozen, streams };
     // SAFETY: the caller's promises carry over.
-    unsafe { schedule::execute(&Task { loops: &loops, run, origin, total, frozen }) }
+    unsafe { if Transpose::try_copy(&task) { Method::Transpose } else { schedule::execute(&task) } }
+}
+
+/// As [`planned`], for loops in bytes that are in the destination's order and may not be merged yet.
+pub(crate) unsafe fn nested(loops: &[Axis], width: usize, origin: Place, frozen: bool) {
+    let shift = width.ilog2();
+    let mut plan = CopyPlan::default();
+    if plan.set(
+        0,
+        0,
+        loops.iter().map(|axis| CopyAxis { len: axis.len, src: axis.src >> shift, dst: axis.dst >> shift }),
+    ) {
+        // SAFETY: the caller's promises carry over. No loop is turned, so the plan starts at `origin`.
+        unsafe { planned(&plan, width, origin.src, frozen, origin.dst) };
+    }
 }
 
 /// Copies `len` bytes.

@@ -1,15 +1,14 @@
 //! Runs copied whole, each by one or two moves of a fixed size.
 
-use std::convert::identity;
-
 use axten_tensor_core::CopyAxis;
 
-use super::line::{self, LONG, piece};
+use super::Task;
+use super::line::{LONG, VECTOR, piece};
 use super::nest::{Axis, Place};
 use super::unit::{Block, Unit};
 
 /// Enough runs in a unit to hide the loops around it.
-const MOST_RUNS: usize = 32;
+const MOST_RUNS: usize = 64;
 
 /// A unit of long runs is kept well below a block.
 const MOST_BYTES: usize = 2048;
@@ -24,24 +23,25 @@ macro_rules! with_mover {
     ($run:expr, $copy:ident => $body:expr; $($exact:literal)*; $($least:literal)*) => {
         match $run {
             $($exact => {
-                let $copy = identity(#[inline(always)] |at: Place| piece::<$exact>(at, 0));
+                let $copy = std::convert::identity(#[inline(always)] |at: Place| $crate::copy::line::piece::<$exact>(at, 0));
                 $body
             })*
             $(run if run <= 2 * $least => {
-                let $copy = identity(#[inline(always)] move |at: Place| {
-                    piece::<$least>(at, 0);
-                    piece::<$least>(at, run - $least);
+                let $copy = std::convert::identity(#[inline(always)] move |at: Place| {
+                    $crate::copy::line::piece::<$least>(at, 0);
+                    $crate::copy::line::piece::<$least>(at, run - $least);
                 });
                 $body
             })*
             run => {
-                const { assert!(LONG == 128) };
-                let $copy = identity(#[inline(always)] move |at: Place| line::copy(at, run));
+                const { assert!($crate::copy::line::LONG == 128) };
+                let $copy = std::convert::identity(#[inline(always)] move |at: Place| $crate::copy::line::copy(at, run));
                 $body
             }
         }
     };
 }
+pub(super) use with_mover;
 
 /// A unit whose runs are evenly spaced in the destination, as the source offset of each.
 pub(super) struct Moves {
@@ -50,10 +50,14 @@ pub(super) struct Moves {
     spacing: isize,
     runs_per_row: usize,
     offsets: [isize; MOST_RUNS],
+    /// The highest address of a unit's source at which all its runs can be loaded with their next
+    /// power of two of bytes. It is 0 unless they may also be stored so, each over the start of the next.
+    last_roomy: usize,
 }
 
 impl Moves {
-    pub fn new(loops: &[Axis], run: usize) -> Self {
+    pub fn new(task: &Task<'_>) -> Self {
+        let Task { loops, run, .. } = *task;
         let spacing = loops[loops.len() - 1].dst;
         let unit = Unit::choose(loops, run, spacing as usize, (MOST_RUNS * run).min(MOST_BYTES).max(run));
         let (mut offsets, mut known) = ([0; _], 1);
@@ -61,7 +65,11 @@ impl Moves {
             (known..known * axis.len).for_each(|index| offsets[index] = offsets[index - known] + axis.src);
             known *= axis.len;
         }
-        Self { unit, run, spacing, runs_per_row: unit.row / run, offsets }
+        let overruns = spacing == run as isize && run < VECTOR && !run.is_power_of_two();
+        let reach = offsets.iter().fold(0, |most, &offset| most.max(offset)) as usize + run.next_power_of_two();
+        let end = overruns.then(|| task.readable_end()).flatten();
+        let last_roomy = end.map_or(0, |end| end.addr().saturating_sub(reach));
+        Self { unit, run, spacing, runs_per_row: unit.row / run, offsets, last_roomy }
     }
 
     /// Copies a block; see [`Unit::for_each`].
@@ -71,6 +79,13 @@ impl Moves {
         let offsets = &self.offsets[..unit.group * runs_per_row];
         // SAFETY: the offsets are those of the runs in a unit, and the caller's block is made of units.
         unsafe {
+            match if self.last_roomy > 0 { self.run.next_power_of_two() } else { 0 } {
+                4 => return self.overrun::<4, 2>(block, origin, offsets),
+                8 => return self.overrun::<8, 4>(block, origin, offsets),
+                16 => return self.overrun::<16, 8>(block, origin, offsets),
+                32 => return self.overrun::<32, 16>(block, origin, offsets),
+                _ => {}
+            }
             with_mover!(self.run, copy => unit.for_each(block, origin, #[inline(always)] |at, done| {
                 let first = done * runs_per_row;
                 let mut at = at.offset(0, first as isize * spacing);
@@ -80,6 +95,32 @@ impl Moves {
                 }
             }));
         }
+    }
+
+    /// Copies each run with one move of `N` bytes, but for a unit's last, which takes two of `HALF`.
+    #[inline(always)]
+    unsafe fn overrun<const N: usize, const HALF: usize>(&self, block: &Block<'_>, origin: Place, offsets: &[isize]) {
+        let Self { unit, run, runs_per_row, last_roomy, .. } = *self;
+        // SAFETY: the surplus is loaded from before the source's end, and is stored where the next run goes.
+        unit.for_each(
+            block,
+            origin,
+            #[inline(always)]
+            |at, done| unsafe {
+                let first = done * runs_per_row;
+                let roomy = if at.src.addr() <= last_roomy { offsets.len() - 1 } else { first };
+                let mut at = at.offset(0, (first * run) as isize);
+                for &src in offsets.get_unchecked(first..roomy) {
+                    piece::<N>(at.offset(src, 0), 0);
+                    at = at.offset(0, run as isize);
+                }
+                for &src in offsets.get_unchecked(roomy..) {
+                    piece::<HALF>(at.offset(src, 0), 0);
+                    piece::<HALF>(at.offset(src, 0), run - HALF);
+                    at = at.offset(0, run as isize);
+                }
+            },
+        );
     }
 }
 

@@ -3,17 +3,17 @@
 //! The loops that only repeat the source are moved innermost, just around the block. So each piece
 //! of the source is read once, and all its copies are written while it is in the nearest cache.
 
+use std::cmp::Reverse;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use super::Task;
 use super::kernel::Kernel;
 use super::line::{self, CACHE_LINE, LONG};
 use super::nest::{Axis, Cursor, Nest, Place};
 use super::unit::{Block, Unit};
-use crate::machine::LAST_CACHE;
+use super::{Method, Task};
 use crate::{VectorLevel, parallel};
 
 /// The size of a block: with its copy, half of a 32 KiB cache. The last of an axis may be up to twice this.
@@ -48,8 +48,6 @@ struct Schedule<'a> {
     blocks: &'a [Axis],
     chunks_at: usize,
     teams: Option<Teams>,
-    /// Whether the destination is larger than the cache, and so is written past it.
-    streams: bool,
     /// What the copy costs, as bytes that could be filled in that time.
     work: usize,
 }
@@ -67,7 +65,7 @@ struct Teams {
 /// # Safety
 ///
 /// The task stays within its source and destination, and no one else touches what it writes.
-pub(super) unsafe fn execute(task: &Task<'_>) {
+pub(super) unsafe fn execute(task: &Task<'_>) -> Method {
     let level = VectorLevel::current().simd();
     let run = |schedule: &Schedule<'_>| {
         let blocks = schedule.blocks.iter().map(|axis| axis.len).product();
@@ -76,8 +74,12 @@ pub(super) unsafe fn execute(task: &Task<'_>) {
     };
     if let (1, [.., Axis { src: 1, dst: 1, .. }]) = (task.run, task.loops) {
         run(&Schedule::new(task, level, None, &mut Nest::new()));
+        Method::Bytes
     } else {
-        Kernel::with(task, level, |kernel| run(&Schedule::new(task, level, Some(kernel), &mut Nest::new())));
+        Kernel::with(task, level, |kernel| {
+            run(&Schedule::new(task, level, Some(kernel), &mut Nest::new()));
+            kernel.method()
+        })
     }
 }
 
@@ -85,9 +87,8 @@ impl<'a> Schedule<'a> {
     #[inline(always)]
     fn new(task: &'a Task<'a>, level: Level, kernel: Option<Kernel<'a>>, blocks: &'a mut Nest) -> Self {
         let loops = task.loops;
-        let streams = line::CAN_STREAM && task.total > SMALL && task.total > *LAST_CACHE;
         let (cut, chunk, row) = match kernel {
-            Some(kernel) => choose_cut(loops, kernel.unit(), task.total, streams),
+            Some(kernel) => choose_cut(task, kernel.unit()),
             None => (loops.len() - 1, BLOCK.min(loops[loops.len() - 1].len), 1),
         };
         let dense = loops[cut..]
@@ -101,8 +102,8 @@ impl<'a> Schedule<'a> {
         let work =
             if loops[..=cut].iter().any(|axis| axis.repeats()) { task.total } else { task.total.saturating_mul(2) };
         let (chunks_at, teams) = order(&loops[..cut], chunks, work, blocks);
-        let dense_row = dense.map(|_| row).filter(|row| row * chunk >= LONG);
-        Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, teams, streams, work }
+        let dense_row = dense.map(|_| row);
+        Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, teams, work }
     }
 
     #[inline(always)]
@@ -130,14 +131,14 @@ impl<'a> Schedule<'a> {
             // SAFETY: `at` and `count` name one block. What was built from the same source, by this
             // thread, starts with the same bytes; the scratch holds the largest block.
             unsafe {
-                let Some(row) = self.dense_row else {
+                let Some(row) = self.dense_row.filter(|row| count * row >= LONG) else {
                     self.build(at, count);
                     continue;
                 };
                 if self.kernel.is_some() {
                     if at.src != built.src || count > built_count {
                         (built, built_count) = (at, count);
-                        if self.streams {
+                        if self.task.streams {
                             built.dst = scratch.0.as_mut_ptr().cast::<u8>().add(at.dst.addr() % CACHE_LINE);
                         }
                         self.build(built, count);
@@ -147,10 +148,10 @@ impl<'a> Schedule<'a> {
                     }
                     at.src = built.dst;
                 }
-                if self.streams { line::stream(at, count * row) } else { line::copy(at, count * row) }
+                if self.task.streams { line::stream(at, count * row) } else { line::copy(at, count * row) }
             }
         }
-        if self.streams {
+        if self.task.streams {
             line::finish_streaming();
         }
     }
@@ -182,9 +183,12 @@ fn order(outer: &[Axis], chunks: Axis, work: usize, blocks: &mut Nest) -> (usize
     let members = dealt.map(|first| Axis { len: first.len.div_ceil(threads), ..*first });
     blocks.extend(members.map(|members| members.in_steps_of(members.len, threads)));
     let outer = &outer[blocks.len()..];
+    let start = blocks.len();
     outer.iter().filter(|axis| !axis.repeats()).for_each(|&axis| blocks.push(axis));
-    let mut chunks_at = blocks.len();
     blocks.extend((!chunks.repeats()).then_some(chunks));
+    // Loops that step within the source's cache lines come back to them soon, so they go inward too.
+    blocks[start..].sort_by_key(|axis| Reverse(axis.src.unsigned_abs().min(CACHE_LINE)));
+    let mut chunks_at = blocks.iter().rposition(|axis| *axis == chunks).unwrap_or(0);
     let teams = dealt.map(|first| Teams { len: first.len, members_at: blocks.len() });
     blocks.extend(members);
     outer.iter().filter(|axis| axis.repeats()).for_each(|&axis| blocks.push(axis));
@@ -196,11 +200,17 @@ fn order(outer: &[Axis], chunks: Axis, work: usize, blocks: &mut Nest) -> (usize
 }
 
 /// The loop to cut into blocks, the indices of it in one block, and the bytes for one index.
-fn choose_cut(loops: &[Axis], unit: Unit, total: usize, streams: bool) -> (usize, usize, usize) {
+fn choose_cut(task: &Task<'_>, unit: Unit) -> (usize, usize, usize) {
+    let Task { loops, run, total, streams, .. } = *task;
     let (mut cut, mut row, mut step) = (unit.split, unit.row, unit.group);
     // A block that is not copied afterward need not fit the cache, and fewer blocks cost less.
     let is_copied = streams || loops[..=cut].iter().any(|axis| axis.repeats());
     let mut target = if is_copied { BLOCK } else { (total / 16).clamp(BLOCK, 8 * BLOCK) };
+    // If an outer loop comes back to the same source lines, a block's lines must stay in the cache till then.
+    if loops[..cut].iter().any(|axis| (1..CACHE_LINE).contains(&axis.src.unsigned_abs())) {
+        let read_per_run = loops[loops.len() - 1].src.unsigned_abs().min(CACHE_LINE).max(run);
+        target = (4 * BLOCK * run / read_per_run).clamp(LEAST_BLOCK, BLOCK);
+    }
     loop {
         let bytes = loops[cut].len * row;
         let copies: usize = loops[..cut].iter().filter(|axis| axis.repeats()).map(|axis| axis.len).product();

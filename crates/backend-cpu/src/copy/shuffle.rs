@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use fearless_simd::prelude::*;
-use fearless_simd::{i8x32, i32x16, u8x16, u8x32};
+use fearless_simd::{i32x16, u8x16, u8x32};
 
 use super::Task;
 use super::line::VECTOR;
 use super::nest::{Axis, Place};
+use super::turn::half;
 use super::unit::{Block, Unit};
 
 const WINDOW: usize = 16;
@@ -28,8 +29,8 @@ const LEAST_PERIODS: usize = 4;
 
 const MOST_PASSES: usize = 192;
 
-/// An index that leaves the byte as an earlier pass set it.
-const KEEP: u8 = 0x80;
+/// An index that gives zero on every processor with byte shuffles, so that passes can be combined.
+const NONE: u8 = 0x80;
 
 /// One load of two windows, and one shuffle.
 #[derive(Clone, Copy)]
@@ -51,7 +52,9 @@ pub(super) struct Shuffle<'a> {
     /// The first pass of each vector.
     starts: [u8; MOST_BYTES / VECTOR],
     /// Whether each vector takes one pass and one window, as it does when bytes repeat.
-    pub spreads: bool,
+    spreads: bool,
+    /// The passes for each vector, or 0 if they differ.
+    depth: usize,
     /// The source bytes of a unit, from its first. Windows stay within them if there are 16.
     span: Range<isize>,
     /// Past the last source byte that may be loaded.
@@ -78,8 +81,8 @@ impl<'a> Shuffle<'a> {
         if bytes < VECTOR || span.len() >= PLACED as usize / 2 {
             return None;
         }
-        // A pass costs about as much as two moves, or one if the run's size needs a pair.
-        let budget = (bytes / run / if run.is_power_of_two() { 2 } else { 1 }).min(MOST_PASSES);
+        // A pass costs about as much as two moves.
+        let budget = (bytes / run / 2).min(MOST_PASSES);
         let mut sources = ArrayVec::new();
         find_sources(unit.loops(loops), run, -span.start as i32, &mut sources);
         let (mut starts, mut spreads) = ([0; _], true);
@@ -99,7 +102,11 @@ impl<'a> Shuffle<'a> {
                 }
             }
         }
-        Some(Self { unit, passes, starts, spreads, span, end: end.addr() })
+        let vectors = bytes.div_ceil(VECTOR);
+        let depth = passes.len() / vectors;
+        let is_even = starts[..vectors].iter().enumerate().all(|(vector, &start)| usize::from(start) == vector * depth);
+        let depth = if is_even && depth * vectors == passes.len() { depth } else { 0 };
+        Some(Self { unit, passes, starts, spreads, depth, span, end: end.addr() })
     }
 
     /// Copies a block; see [`Unit::for_each`].
@@ -108,59 +115,100 @@ impl<'a> Shuffle<'a> {
     /// is unknown, as in many virtual machines, that would cost a load's latency for each vector.
     #[inline(always)]
     pub unsafe fn copy<S: Simd>(&self, simd: S, block: &Block<'_>, origin: Place) {
-        let last = self.unit.bytes() - VECTOR;
         // SAFETY: `for_each_unit` keeps every window readable, and each store lies within its unit.
         unsafe {
-            if let (true, Ok(table)) = (self.spreads, self.passes.try_into()) {
-                self.spread_from_registers::<S, 4>(simd, block, origin, table);
-            } else if let (true, Ok(table)) = (self.spreads, self.passes.try_into()) {
-                self.spread_from_registers::<S, 5>(simd, block, origin, table);
-            } else if let (true, Ok(table)) = (self.spreads, self.passes.try_into()) {
-                self.spread_from_registers::<S, IN_REGISTERS>(simd, block, origin, table);
-            } else if self.spreads {
-                self.for_each_unit(
+            match (self.spreads, self.passes.len(), self.depth) {
+                (true, 4, _) => self.spread_from_registers::<S, 4>(simd, block, origin),
+                (true, 5, _) => self.spread_from_registers::<S, 5>(simd, block, origin),
+                (true, 6, _) => self.spread_from_registers::<S, IN_REGISTERS>(simd, block, origin),
+                (true, ..) => self.by_vectors(
                     block,
                     origin,
                     #[inline(always)]
-                    |at, first, passes| {
-                        let (final_pass, passes) = passes.split_last().unwrap_unchecked();
-                        for (vector, pass) in (first..).zip(passes) {
-                            store(at, vector * VECTOR, spread(simd, at, pass));
-                        }
-                        store(at, last, spread(simd, at, final_pass));
-                    },
-                );
-            } else {
-                self.for_each_unit(
+                    |at, [pass]| spread(simd, at, pass),
+                ),
+                (_, _, 1) => self.by_vectors::<S, 1>(
                     block,
                     origin,
                     #[inline(always)]
-                    |at, first, passes| {
-                        let (mut vector, mut offset) = (u8x32::splat(simd, 0), first * VECTOR);
-                        for pass in passes {
-                            let indices = u8x32::load_array(simd, pass.indices);
-                            let bytes = window(simd, at, pass.windows[0]).combine(window(simd, at, pass.windows[1]));
-                            let kept = indices.bitcast::<i8x32<S>>().simd_lt(0);
-                            vector = kept.select(vector, bytes.swizzle_dyn_within_blocks(indices));
-                            if pass.stores {
-                                store(at, offset.min(last), vector);
-                                offset += VECTOR;
-                            }
-                        }
-                    },
-                );
+                    |at, passes| gather(simd, at, passes),
+                ),
+                (_, _, 2) => self.by_vectors::<S, 2>(
+                    block,
+                    origin,
+                    #[inline(always)]
+                    |at, passes| gather(simd, at, passes),
+                ),
+                (_, _, 3) => self.by_vectors::<S, 3>(
+                    block,
+                    origin,
+                    #[inline(always)]
+                    |at, passes| gather(simd, at, passes),
+                ),
+                (_, _, 4) => self.by_vectors::<S, 4>(
+                    block,
+                    origin,
+                    #[inline(always)]
+                    |at, passes| gather(simd, at, passes),
+                ),
+                _ => self.by_passes(simd, block, origin),
             }
         }
     }
 
+    /// For a table with `DEPTH` passes to each vector.
     #[inline(always)]
-    unsafe fn spread_from_registers<S: Simd, const N: usize>(
+    unsafe fn by_vectors<S: Simd, const DEPTH: usize>(
         &self,
-        simd: S,
         block: &Block<'_>,
         origin: Place,
-        table: [Pass; N],
+        vector: impl Fn(Place, &[Pass; DEPTH]) -> u8x32<S>,
     ) {
+        let last = self.unit.bytes() - VECTOR;
+        // SAFETY: as in `copy`.
+        unsafe {
+            self.for_each_unit(
+                block,
+                origin,
+                #[inline(always)]
+                |at, first, passes| {
+                    let (final_passes, others) = passes.as_chunks().0.split_last().unwrap_unchecked();
+                    for (index, passes) in (first..).zip(others) {
+                        store(at, index * VECTOR, vector(at, passes));
+                    }
+                    store(at, last, vector(at, final_passes));
+                },
+            );
+        }
+    }
+
+    /// For any table.
+    #[inline(always)]
+    unsafe fn by_passes<S: Simd>(&self, simd: S, block: &Block<'_>, origin: Place) {
+        let last = self.unit.bytes() - VECTOR;
+        // SAFETY: as in `copy`.
+        unsafe {
+            self.for_each_unit(
+                block,
+                origin,
+                #[inline(always)]
+                |at, first, passes| {
+                    let (mut vector, mut offset) = (u8x32::splat(simd, 0), first * VECTOR);
+                    for pass in passes {
+                        vector |= gather(simd, at, std::array::from_ref(pass));
+                        if pass.stores {
+                            store(at, offset.min(last), vector);
+                            (vector, offset) = (u8x32::splat(simd, 0), offset + VECTOR);
+                        }
+                    }
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn spread_from_registers<S: Simd, const N: usize>(&self, simd: S, block: &Block<'_>, origin: Place) {
+        let table: [Pass; N] = std::array::from_fn(|vector| self.passes[vector]);
         let last = self.unit.bytes() - VECTOR;
         // SAFETY: as in `copy`.
         unsafe {
@@ -242,11 +290,11 @@ fn next_pass<S: Simd>(left: &mut [i32x16<S>; 2], last_window: i32) -> Pass {
     if left[0].max(left[1]).simd_lt(shared + WINDOW as i32).all_true() {
         windows = [shared; 2];
     }
-    let mut indices = [KEEP; VECTOR];
+    let mut indices = [NONE; VECTOR];
     for half in 0..2 {
         let within = left[half] - windows[half];
         let fits = within.simd_lt(WINDOW as i32);
-        let narrow = fits.select(within, i32x16::splat(within.simd, KEEP.into()));
+        let narrow = fits.select(within, i32x16::splat(within.simd, NONE.into()));
         left[half] = fits.select(i32x16::splat(within.simd, PLACED), left[half]);
         for (index, &value) in indices[half * WINDOW..].iter_mut().zip(narrow.as_slice()) {
             *index = value as u8;
@@ -267,9 +315,20 @@ unsafe fn spread<S: Simd>(simd: S, at: Place, pass: &Pass) -> u8x32<S> {
 }
 
 #[inline(always)]
+unsafe fn gather<S: Simd, const N: usize>(simd: S, at: Place, passes: &[Pass; N]) -> u8x32<S> {
+    let mut vector = u8x32::splat(simd, 0);
+    for pass in passes {
+        // SAFETY: the caller names a unit whose windows are readable.
+        let bytes = unsafe { window(simd, at, pass.windows[0]).combine(window(simd, at, pass.windows[1])) };
+        vector |= bytes.swizzle_dyn_within_blocks(u8x32::load_array(simd, pass.indices));
+    }
+    vector
+}
+
+#[inline(always)]
 unsafe fn window<S: Simd>(simd: S, at: Place, offset: u32) -> u8x16<S> {
     // SAFETY: the caller names a readable window.
-    u8x16::load_array(simd, unsafe { at.src.add(offset as usize).cast::<[u8; WINDOW]>().read() })
+    unsafe { half(simd, at.src.add(offset as usize)) }
 }
 
 #[inline(always)]

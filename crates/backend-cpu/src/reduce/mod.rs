@@ -9,8 +9,6 @@
 //! Scratch memory is on the stack, but for at most 1 MiB when threads share a few long reductions.
 
 mod fold;
-#[cfg(target_arch = "x86_64")]
-mod halves;
 mod plan;
 mod transfer;
 mod walk;

@@ -25,24 +25,12 @@ pub(super) unsafe fn transfer(
     if !plan.set(src_offset, dst_offset, loops) {
         return;
     }
-    #[cfg(target_arch = "x86_64")]
-    if let [outer @ .., CopyAxis { len, src: 1, dst: 1 }] = plan.axes()
-        && let Some(cast) = super::halves::cast_run(src.1, dst.1, level)
-    {
-        for (src_at, dst_at) in (0..plan.numel() / len).map(|run| super::plan::locate(outer, run)) {
-            let from = from.wrapping_add(plan.src_offset().wrapping_add_signed(src_at) * src.1.size());
-            let to = to.wrapping_add(plan.dst_offset().wrapping_add_signed(dst_at) * dst.1.size());
-            // SAFETY: this is one of the plan's runs.
-            unsafe { cast(from, to, *len) };
-        }
-        return;
-    }
     // SAFETY: the caller's promise.
     level.scope(|| unsafe {
         if src.1 == dst.1 {
             copy::planned(&plan, src.1.size(), from, false, to);
         } else {
-            convert::planned(&plan, (from, src.1), (to, dst.1));
+            convert::planned(&plan, (from, src.1), false, (to, dst.1));
         }
     });
 }

@@ -1,0 +1,261 @@
+//! Copies whose source runs along other loops than their destination.
+//!
+//! The loops along which the destination is contiguous make a tile's *rows*, and those along which
+//! the source is make its *columns*, however many there are of each. A tile is turned in registers
+//! into a buffer, whose lines are then written whole. So each cache line is touched once on each
+//! side, and strides that are powers of two evict nothing that is still needed.
+
+use arrayvec::ArrayVec;
+use axten_tensor_core::MAX_RANK;
+use fearless_simd::{Simd, dispatch};
+
+use super::Task;
+use super::line::{self, CACHE_LINE, VECTOR};
+use super::moves::with_mover;
+use super::nest::{Axis, Nest, Place};
+use super::tiles::{SCRATCH, even_size, for_each_tile};
+use super::turn::{self, Source};
+use crate::VectorLevel;
+
+/// The most bytes in a tile. Long rows and lines gain more than leaving the first cache loses.
+const TILE: usize = 64 << 10;
+
+/// The most rows, and the most columns.
+const MOST: usize = 512;
+
+/// With fewer rows or columns than this, byte shuffles are quicker.
+const LEAST: usize = 5;
+
+/// From this length a run uses its cache lines well in any order.
+const LONGEST_RUN: usize = 48;
+
+type Starts = ArrayVec<isize, MOST>;
+
+/// How a task is cut into tiles.
+pub(super) struct Transpose<'a> {
+    /// The task's loops, those of the columns turned to run forward in the source.
+    loops: &'a mut [Axis],
+    origin: Place,
+    sizes: &'a mut [usize],
+    rows: Side<'a>,
+    columns: Side<'a>,
+    /// Where the rows that are evenly spaced in the destination are too few, a line has several
+    /// segments of that many. This is where each starts.
+    segments: &'a mut Starts,
+}
+
+/// The rows or the columns of a tile.
+struct Side<'a> {
+    /// A bit for each loop that belongs to it.
+    loops: u64,
+    /// Where each one starts on the other side: a row in the source, a column in the destination.
+    starts: &'a mut Starts,
+    /// The distance between neighbours on its own side.
+    step: isize,
+}
+
+impl Transpose<'_> {
+    /// Runs `task` and returns true, if it is a transpose.
+    ///
+    /// # Safety
+    ///
+    /// The task stays within its source and destination, and no one else touches what it writes.
+    #[inline]
+    pub unsafe fn try_copy(task: &Task<'_>) -> bool {
+        let (run, inner) = (task.run, task.loops.len() - 1);
+        let moving = (0..=inner).filter(|&index| !task.loops[index].repeats());
+        let Some(first) = moving.min_by_key(|&index| task.loops[index].src.unsigned_abs()) else { return false };
+        let step = task.loops[first].src.unsigned_abs();
+        let crosses = run <= LONGEST_RUN && first != inner && !task.loops[inner].repeats() && step < CACHE_LINE;
+        // SAFETY: the caller's promises carry over.
+        crosses && unsafe { Self::plan_and_copy(task, step as isize) }
+    }
+
+    /// The plan is built in place, as it is too large to move.
+    #[inline(never)]
+    unsafe fn plan_and_copy(task: &Task<'_>, step: isize) -> bool {
+        let run = task.run;
+        let mut tables: [Starts; 3] = [Starts::new(), Starts::new(), Starts::new()];
+        tables.iter_mut().for_each(|table| table.push(0));
+        let [rows, columns, segments] = &mut tables;
+        let (mut loops, mut sizes) = (Nest::new(), ArrayVec::<_, MAX_RANK>::new());
+        loops.extend(task.loops.iter().copied());
+        sizes.extend(task.loops.iter().map(|_| 1));
+        let mut plan = Transpose {
+            rows: Side { loops: 0, starts: rows, step: loops[loops.len() - 1].dst },
+            columns: Side { loops: 0, starts: columns, step },
+            loops: &mut loops,
+            origin: task.origin,
+            sizes: &mut sizes,
+            segments,
+        };
+        // Both sides may want the same loop, so whichever is shorter chooses next.
+        let room = (task.total / 4).clamp(TILE / 4, TILE) / run;
+        let square = 1 << room.ilog2().div_ceil(2);
+        let (mut rows_grow, mut columns_grow) = (true, true);
+        while rows_grow || columns_grow {
+            let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
+            if columns_grow && (columns <= rows || !rows_grow) {
+                columns_grow = plan.grow_columns((room / rows.max(room / square)).min(MOST));
+            } else {
+                let lines = columns.max(if columns_grow { square } else { turn::lanes(run) });
+                rows_grow = plan.grow_rows((room / lines).min(MOST));
+            }
+        }
+        let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
+        if rows.min(columns) < LEAST.min(VECTOR / run).max(2) {
+            return false;
+        }
+        plan.add_segments((room / columns.max(turn::lanes(run))).min(MOST));
+        // SAFETY: the caller's promises carry over.
+        unsafe { plan.execute(task) };
+        true
+    }
+
+    /// Adds any free loops to the rows, so that a tile is worth its overhead.
+    fn add_segments(&mut self, most: usize) {
+        for (index, axis) in self.loops.iter().enumerate().rev() {
+            if (self.rows.loops | self.columns.loops) & 1 << index == 0 {
+                if self.rows.starts.len() * 4 > most {
+                    return;
+                }
+                self.sizes[index] = self.rows.add(index, axis.len, axis.src, most);
+                repeat(self.segments, self.sizes[index], axis.dst);
+            }
+            if self.rows.loops & 1 << index != 0 && self.sizes[index] < axis.len {
+                return;
+            }
+        }
+    }
+
+    /// Adds the loop that continues the columns in the source. Returns whether another may follow.
+    fn grow_columns(&mut self, most: usize) -> bool {
+        let free = (0..self.loops.len()).filter(|index| (self.rows.loops | self.columns.loops) & 1 << index == 0);
+        let mut next =
+            free.filter(|&index| self.loops[index].src.abs() == self.columns.reach() && index + 1 < self.loops.len());
+        let Some(index) = next.next().filter(|_| self.columns.starts.len() * 2 <= most) else { return false };
+        let axis = &mut self.loops[index];
+        if axis.src < 0 {
+            self.origin = self.origin.along(*axis, axis.len - 1);
+            (axis.src, axis.dst) = (-axis.src, -axis.dst);
+        }
+        self.sizes[index] = self.columns.add(index, axis.len, axis.dst, most);
+        self.sizes[index] == axis.len
+    }
+
+    /// Adds the loop that continues the rows in the destination. Returns whether another may follow.
+    fn grow_rows(&mut self, most: usize) -> bool {
+        let Some(index) = (self.loops.len() - self.rows.loops.count_ones() as usize).checked_sub(1) else {
+            return false;
+        };
+        let axis = self.loops[index];
+        if self.columns.loops & 1 << index != 0 || axis.dst != self.rows.reach() || self.rows.starts.len() * 2 > most {
+            return false;
+        }
+        self.sizes[index] = self.rows.add(index, axis.len, axis.src, most);
+        self.sizes[index] == axis.len
+    }
+
+    unsafe fn execute(&self, task: &Task<'_>) {
+        let (level, streams) = (VectorLevel::current().simd(), task.streams);
+        // Rows narrower than a register are loaded whole by the tiles that start far enough from the end.
+        let reach = self.rows.starts.iter().fold(0, |most, &start| most.max(start)) as usize + VECTOR;
+        let last_roomy = task.readable_end().map_or(0, |end| end.addr().saturating_sub(reach));
+        let is_far = streams && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
+        for_each_tile(self.loops, self.sizes, self.origin, task.total.saturating_mul(3), |at, tile, buffer| {
+            let source =
+                Source { run: task.run, rows: self.rows.within(tile), is_roomy: at.src.addr() <= last_roomy, is_far };
+            let columns = self.columns.within(tile);
+            // SAFETY: this is one tile of the task, and no other shares a byte of its destination.
+            dispatch!(level, simd => unsafe { self.copy_tile(simd, at, buffer, source, columns, streams) });
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn copy_tile<S: Simd>(
+        &self,
+        simd: S,
+        at: Place,
+        buffer: *mut u8,
+        source: Source<'_>,
+        columns: &[isize],
+        streams: bool,
+    ) {
+        const { assert!(TILE + 2 * MOST * VECTOR <= SCRATCH) };
+        let Source { run, rows, .. } = source;
+        let per_segment = (self.rows.starts.len() / self.segments.len()).min(rows.len());
+        let (segments, len) = (&self.segments[..rows.len() / per_segment], per_segment * run);
+        // An odd number of vectors keeps the lines in different sets of the cache.
+        let pitch = (rows.len() * run).next_multiple_of(VECTOR) | VECTOR;
+        let lines = Lines { at: Place { src: buffer, ..at }, columns, pitch, segments, len };
+        // SAFETY: the tile's elements are there on both sides, and the buffer has `pitch` for each line.
+        unsafe {
+            turn::tile(
+                simd,
+                source,
+                Place { dst: buffer, ..at },
+                Axis { len: columns.len(), src: self.columns.step, dst: pitch as isize },
+            );
+            if self.rows.step != run as isize {
+                let along = Axis { len: per_segment, src: run as isize, dst: self.rows.step };
+                with_mover!(run, copy => lines.for_each(#[inline(always)] |at| along.for_each(at, copy)));
+            } else if streams && len >= line::LONG {
+                lines.for_each(|at| line::stream(at, len));
+                line::finish_streaming();
+            } else {
+                with_mover!(len, copy => lines.for_each(copy));
+            }
+        }
+    }
+}
+
+/// A turned tile, and where it goes.
+#[derive(Clone, Copy)]
+struct Lines<'a> {
+    at: Place,
+    columns: &'a [isize],
+    pitch: usize,
+    segments: &'a [isize],
+    /// The bytes of a segment.
+    len: usize,
+}
+
+impl Lines<'_> {
+    #[inline(always)]
+    fn for_each(self, copy: impl Fn(Place)) {
+        for (index, &segment) in self.segments.iter().enumerate() {
+            let mut at = self.at.offset((index * self.len) as isize, segment);
+            for &column in self.columns {
+                copy(at.offset(0, column));
+                at = at.offset(self.pitch as isize, 0);
+            }
+        }
+    }
+}
+
+/// Makes `starts` `count` times as long, with each copy `stride` further on.
+fn repeat(starts: &mut Starts, count: usize, stride: isize) {
+    (0..starts.len() * (count - 1)).for_each(|before| starts.push(starts[before] + stride));
+}
+
+impl Side<'_> {
+    /// The stride that a loop has if it continues this side.
+    fn reach(&self) -> isize {
+        self.step * self.starts.len() as isize
+    }
+
+    /// Adds as much of a loop as keeps it within `most`, and returns how much that is.
+    fn add(&mut self, index: usize, len: usize, stride: isize, most: usize) -> usize {
+        let known = self.starts.len();
+        let size = even_size(len, most / known, if known == 1 { 16 } else { 1 });
+        repeat(self.starts, size, stride);
+        self.loops |= 1 << index;
+        size
+    }
+
+    /// The starts of those that `tile` has.
+    fn within(&self, tile: &[Axis]) -> &[isize] {
+        let own = tile.iter().enumerate().filter(|(index, _)| self.loops & 1 << index != 0);
+        &self.starts[..own.map(|(_, axis)| axis.len).product()]
+    }
+}

@@ -1,0 +1,214 @@
+//! Turning one tile: each row of the source becomes a column of a buffer.
+
+use std::mem::MaybeUninit;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u8x32, u16x8, u32x4, u64x2};
+
+use super::line::{self, CACHE_LINE, VECTOR};
+use super::moves::with_mover;
+use super::nest::{Axis, Place};
+
+const HALF: usize = VECTOR / 2;
+
+/// Where the rows of a group lie when they are first copied together.
+const STAGED_ROW: usize = 512 + 64;
+const STAGED_ROWS: [isize; VECTOR] = {
+    let (mut starts, mut row) = ([0; _], 0);
+    while row < VECTOR {
+        (starts[row], row) = ((row * STAGED_ROW) as isize, row + 1);
+    }
+    starts
+};
+
+/// The runs in half a vector, which is the side of a square that is turned in registers.
+pub(super) fn lanes(run: usize) -> usize {
+    if run.is_power_of_two() && run <= HALF { HALF / run } else { 1 }
+}
+
+/// The source of a tile.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub run: usize,
+    /// Where each row starts.
+    pub rows: &'a [isize],
+    /// Whether half a vector may be loaded from the start of any row, however short.
+    pub is_roomy: bool,
+    /// Whether the rows are outside the near caches, and too far apart for the processor to foresee.
+    pub is_far: bool,
+}
+
+/// Writes run `c` of each row `r` to place `r` of the line at `at.dst + c * columns.dst`.
+///
+/// # Safety
+///
+/// Those runs may be read. There are at least [`lanes`] lines, and each may be written up to the next whole vector.
+#[inline(always)]
+pub(super) unsafe fn tile<S: Simd>(simd: S, source: Source<'_>, at: Place, columns: Axis) {
+    let Source { run, rows, is_roomy, .. } = source;
+    // SAFETY: the caller's promises carry over.
+    unsafe {
+        match if columns.src == run as isize && (is_roomy || columns.len * run >= HALF) { run } else { 0 } {
+            1 => in_registers::<S, 16>(simd, source, at, columns),
+            2 => in_registers::<S, 8>(simd, source, at, columns),
+            4 => in_registers::<S, 4>(simd, source, at, columns),
+            8 => in_registers::<S, 2>(simd, source, at, columns),
+            16 => in_registers::<S, 1>(simd, source, at, columns),
+            _ => with_mover!(run, copy => for (row, &start) in rows.iter().enumerate() {
+                columns.for_each(at.offset(start, (row * run) as isize), copy);
+            }),
+        }
+    }
+}
+
+/// Takes `2 * N` rows at a time, half of them in each half of `N` vectors.
+#[inline(always)]
+unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at: Place, columns: Axis) {
+    let (rows, width) = (source.rows, columns.len.max(N));
+    let bytes = width * HALF / N;
+    // Rows that fall in the same few sets of the cache would evict each other between squares.
+    let is_crowded = N >= 8 && rows.len() > 1 && rows[1] % 2048 == 0 && (line::LONG..=STAGED_ROW).contains(&bytes);
+    let mut staged = MaybeUninit::<[[u8; STAGED_ROW]; VECTOR]>::uninit();
+    let staged = staged.as_mut_ptr().cast::<u8>();
+    let mut padded = [[rows[0]; N]; 2];
+    for first in (0..rows.len()).step_by(2 * N) {
+        // Past the last row the first is read again, into the padding of the lines.
+        let mut starts = rows.get(first..first + 2 * N).unwrap_or_else(|| {
+            padded.as_flattened_mut()[..rows.len() - first].copy_from_slice(&rows[first..]);
+            padded.as_flattened()
+        });
+        if source.is_far {
+            for &next in rows.iter().skip(first + 2 * N).take(2 * N) {
+                for offset in (0..bytes).step_by(CACHE_LINE) {
+                    line::prefetch(at.src.wrapping_offset(next).wrapping_add(offset));
+                }
+            }
+        }
+        let mut at = at;
+        if is_crowded {
+            for (&start, &line) in starts.iter().zip(&STAGED_ROWS) {
+                // SAFETY: this is one row, which is long enough for `line::copy` and fits its place.
+                unsafe { line::copy(Place { src: at.src.offset(start), dst: staged.offset(line) }, bytes) };
+            }
+            (at.src, starts) = (staged, &STAGED_ROWS[..2 * N]);
+        }
+        for column in (0..width).step_by(N) {
+            // A last, partial square is moved back to end where the rows do.
+            let column = column.min(width - N);
+            let at =
+                at.offset((column * HALF / N) as isize, column as isize * columns.dst + (first * HALF / N) as isize);
+            // SAFETY: each load is `N` runs of one row, and each store is one vector of a line.
+            unsafe { square::<S, N>(simd, at, starts, columns.dst) };
+        }
+    }
+}
+
+/// Interleaving the first half of the vectors with the second rotates the bits of each element's
+/// position by one, so doing it once for each bit of `N` swaps row and column.
+///
+/// Sixteen vectors would not fit the registers. So the first round is done as they are loaded, and
+/// the rest twice, on the half of its results that make up the first or the last lines.
+#[inline(always)]
+unsafe fn square<S: Simd, const N: usize>(simd: S, at: Place, starts: &[isize], pitch: isize) {
+    // SAFETY: the caller names `2 * N` rows and `N` lines.
+    unsafe {
+        if N == 1 {
+            return store(at.dst, pair::<S, N>(simd, at, starts, 0));
+        }
+        half_square::<S, N, 0>(simd, at, starts, pitch);
+        half_square::<S, N, 1>(simd, at.offset(0, pitch * (N / 2) as isize), starts, pitch);
+    }
+}
+
+#[inline(always)]
+unsafe fn half_square<S: Simd, const N: usize, const SIDE: usize>(
+    simd: S,
+    mut at: Place,
+    starts: &[isize],
+    pitch: isize,
+) {
+    let mut vectors = [u8x32::splat(simd, 0); 8];
+    // SAFETY: the caller names `2 * N` rows and `N / 2` lines.
+    unsafe {
+        for (row, vector) in vectors[..N / 2].iter_mut().enumerate() {
+            *vector =
+                interleave::<S, N>(pair::<S, N>(simd, at, starts, row), pair::<S, N>(simd, at, starts, row + N / 2))
+                    [SIDE];
+        }
+        for _ in 1..N.ilog2() {
+            vectors = round::<S, N>(vectors);
+        }
+        for &vector in &vectors[..N / 2] {
+            store(at.dst, vector);
+            at = at.offset(0, pitch);
+        }
+    }
+}
+
+#[inline(always)]
+fn round<S: Simd, const N: usize>(old: [u8x32<S>; 8]) -> [u8x32<S>; 8] {
+    let mut new = old;
+    for pair in 0..N / 4 {
+        [new[2 * pair], new[2 * pair + 1]] = interleave::<S, N>(old[pair], old[pair + N / 4]);
+    }
+    new
+}
+
+/// Row `row` beside row `row + N`.
+#[inline(always)]
+unsafe fn pair<S: Simd, const N: usize>(simd: S, at: Place, starts: &[isize], row: usize) -> u8x32<S> {
+    // SAFETY: the caller names two readable rows.
+    unsafe { half(simd, at.src.offset(starts[row])).combine(half(simd, at.src.offset(starts[row + N]))) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn store<S: Simd>(address: *mut u8, vector: u8x32<S>) {
+    // SAFETY: the caller names a writable vector.
+    unsafe { address.cast::<[u8; VECTOR]>().write(vector.into()) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn half<S: Simd>(simd: S, address: *const u8) -> u8x16<S> {
+    // SAFETY: the caller names 16 readable bytes.
+    u8x16::load_array(simd, unsafe { address.cast::<[u8; HALF]>().read() })
+}
+
+/// Interleaves within each half, which holds `N` elements.
+#[inline(always)]
+fn interleave<S: Simd, const N: usize>(a: u8x32<S>, b: u8x32<S>) -> [u8x32<S>; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if a.simd.level().as_avx2().is_some() {
+        use std::arch::x86_64::*;
+        use std::mem::transmute;
+        // SAFETY: the level has AVX2, and its vectors are any 32 bytes.
+        unsafe {
+            let [x, y] = transmute::<[[u8; VECTOR]; 2], [__m256i; 2]>([a.into(), b.into()]);
+            let [low, high] = transmute::<[__m256i; 2], [[u8; VECTOR]; 2]>(match N {
+                16 => [_mm256_unpacklo_epi8(x, y), _mm256_unpackhi_epi8(x, y)],
+                8 => [_mm256_unpacklo_epi16(x, y), _mm256_unpackhi_epi16(x, y)],
+                4 => [_mm256_unpacklo_epi32(x, y), _mm256_unpackhi_epi32(x, y)],
+                _ => [_mm256_unpacklo_epi64(x, y), _mm256_unpackhi_epi64(x, y)],
+            });
+            return [u8x32::load_array(a.simd, low), u8x32::load_array(a.simd, high)];
+        }
+    }
+    let ((a_low, a_high), (b_low, b_high)) = (a.split(), b.split());
+    let (low, high) = (interleave_half::<S, N>(a_low, b_low), interleave_half::<S, N>(a_high, b_high));
+    [low.0.combine(high.0), low.1.combine(high.1)]
+}
+
+#[inline(always)]
+fn interleave_half<S: Simd, const N: usize>(a: u8x16<S>, b: u8x16<S>) -> (u8x16<S>, u8x16<S>) {
+    macro_rules! as_elements {
+        ($vector:ident) => {{
+            let (low, high) = a.bitcast::<$vector<S>>().interleave(b.bitcast::<$vector<S>>());
+            (low.bitcast(), high.bitcast())
+        }};
+    }
+    match N {
+        16 => a.interleave(b),
+        8 => as_elements!(u16x8),
+        4 => as_elements!(u32x4),
+        _ => as_elements!(u64x2),
+    }
+}
