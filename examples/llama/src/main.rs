@@ -1,0 +1,2 @@
+//! Runs a Llama language model.
+fn main() {}
