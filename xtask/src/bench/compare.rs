@@ -1,7 +1,7 @@
 //! `cargo xtask bench`: axten beside its peers and the floor, on the declared cases.
 
 use anyhow::{Context, Result, ensure};
-use axten_bench_harness::{Case, Catalog};
+use axten_bench_harness::{Case, Catalog, Table};
 
 use super::peers::PeerTimes;
 use super::report::Report;
@@ -20,22 +20,28 @@ const TUNING_SECONDS: f64 = 0.15;
 /// The arguments of `cargo xtask bench`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Times only the table or op of this name, or the cases whose names contain it. Leaves docs/ alone.
-    filter: Option<String>,
+    /// Times only the tables and ops of these names, and the cases whose names contain one. Leaves docs/ alone.
+    filters: Vec<String>,
     /// Takes the peers' times from the last run that measured them. Leaves docs/ alone.
     #[arg(long)]
     no_peers: bool,
 }
 
 /// Measures and prints the tables. A complete run also writes them into the docs.
-pub fn run(workspace: &Workspace, Args { filter, no_peers }: Args) -> Result<()> {
+pub fn run(workspace: &Workspace, Args { filters, no_peers }: Args) -> Result<()> {
     let mut catalog = Catalog::load()?;
-    if let Some(filter) = &filter {
-        for table in &mut catalog.speed {
-            table.cases.retain(|case| table.name == *filter || case.op.name() == filter || case.name.contains(filter));
+    if !filters.is_empty() {
+        let matches = |filter: &str, table: &str, case: &Case| {
+            table == filter || case.op.name() == filter || case.name.contains(filter)
+        };
+        for filter in &filters {
+            let known = catalog.speed.iter().any(|t| t.cases.iter().any(|case| matches(filter, &t.name, case)));
+            ensure!(known, "nothing in benches/cases.toml matches `{filter}`");
+        }
+        for Table { name, cases } in &mut catalog.speed {
+            cases.retain(|case| filters.iter().any(|filter| matches(filter, name, case)));
         }
         catalog.speed.retain(|table| !table.cases.is_empty());
-        ensure!(!catalog.speed.is_empty(), "nothing in benches/cases.toml matches `{filter}`");
     }
 
     let seconds = if no_peers { TUNING_SECONDS } else { SECONDS };
@@ -51,7 +57,7 @@ pub fn run(workspace: &Workspace, Args { filter, no_peers }: Args) -> Result<()>
         println!("\n{}\n\n{}", report.name, report.markdown());
         reports.push(report);
     }
-    if filter.is_none() && !no_peers {
+    if filters.is_empty() && !no_peers {
         publish(workspace, &reports, &peers).with_context(|| format!("updating {PAGE}"))?;
     }
     Ok(())

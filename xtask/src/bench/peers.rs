@@ -78,6 +78,7 @@ impl Peer {
             .env("OMP_PROC_BIND", "true")
             // PyTorch's own switch for huge pages, without which page faults dominate its large outputs.
             .env("THP_MEM_ALLOC_ENABLE", "1")
+            .env("PYTHONWARNINGS", "ignore:No ccache found")
             .env_remove("OPENBLAS_CORETYPE")
             .env_remove("OPENBLAS_L2_SIZE");
         Runner(command)
@@ -114,13 +115,18 @@ impl PeerTimes {
                 record.micros.remove(&case.to_string());
             }
         }
+        let mut glances = Vec::new();
         for peer in PEERS {
-            self.improve(workspace, peer, cases, seconds * GLANCE)?;
+            let all = Some(machine::threads()).filter(|&all| peer.threaded && all > 1);
+            for threads in [1].into_iter().chain(all) {
+                glances.push((peer, threads, self.improve(workspace, peer, threads, cases, seconds * GLANCE)?));
+            }
         }
-        for peer in PEERS {
-            let contested: Vec<_> = cases.iter().filter(|case| self.is_contender(peer, case)).cloned().collect();
+        for (peer, threads, times) in glances {
+            let contested = zip(cases, times).filter(|&(case, micros)| self.is_near_best(case, micros));
+            let contested: Vec<_> = contested.map(|(case, _)| case.clone()).collect();
             if !contested.is_empty() {
-                self.improve(workspace, peer, &contested, seconds)?;
+                self.improve(workspace, peer, threads, &contested, seconds)?;
             }
         }
         let json = serde_json::to_string_pretty(self)?;
@@ -144,26 +150,29 @@ impl PeerTimes {
         PEERS.iter().filter_map(version).collect()
     }
 
-    /// Times `peer` on one thread and on all, and keeps the least time seen for each case.
-    fn improve(&mut self, workspace: &Workspace, peer: &Peer, cases: &[Case], seconds: f64) -> Result<()> {
+    /// Times `peer`, keeps the least time seen for each case, and returns the times of this run.
+    fn improve(
+        &mut self,
+        workspace: &Workspace,
+        peer: &Peer,
+        threads: usize,
+        cases: &[Case],
+        seconds: f64,
+    ) -> Result<Vec<Option<f64>>> {
+        eprintln!("timing {} (threads: {threads}, cases: {})", peer.name, cases.len());
+        let answer = peer.runner(workspace, threads).run(cases, seconds)?;
         let record = self.0.entry(peer.name.into()).or_default();
-        let all = Some(machine::threads()).filter(|&all| peer.threaded && all > 1);
-        for threads in [1].into_iter().chain(all) {
-            eprintln!("timing {} (threads: {threads}, cases: {})", peer.name, cases.len());
-            let answer = peer.runner(workspace, threads).run(cases, seconds)?;
-            record.version = answer.version;
-            for (case, micros) in zip(cases, answer.figures) {
-                let Some(micros) = micros else { continue };
-                let best = record.micros.entry(case.to_string()).or_insert(micros);
-                *best = best.min(micros);
-            }
+        record.version = answer.version;
+        for (case, &micros) in zip(cases, &answer.figures) {
+            let Some(micros) = micros else { continue };
+            let best = record.micros.entry(case.to_string()).or_insert(micros);
+            *best = best.min(micros);
         }
-        Ok(())
+        Ok(answer.figures)
     }
 
-    fn is_contender(&self, peer: &Peer, case: &Case) -> bool {
-        let times = self.get(peer, case).zip(self.best(case));
-        times.is_some_and(|(own, (_, best))| own <= LUCK * best)
+    fn is_near_best(&self, case: &Case, micros: Option<f64>) -> bool {
+        micros.zip(self.best(case)).is_some_and(|(own, (_, best))| own <= LUCK * best)
     }
 
     fn path(workspace: &Workspace) -> PathBuf {
