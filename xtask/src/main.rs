@@ -7,6 +7,9 @@
 mod bench;
 mod ci;
 mod consumer;
+mod cross;
+mod cuda;
+mod gpu_bundle;
 mod long_tests;
 mod workspace;
 
@@ -27,6 +30,12 @@ enum Task {
     Asan(long_tests::Args),
     /// Runs the tests that are too large for the quick suite.
     Slow(long_tests::Args),
+    /// Runs the tests for aarch64 under qemu, and checks the build for macOS and Windows.
+    Cross(cross::Args),
+    /// Runs a command with a stand-in for CUDA, which needs no GPU.
+    StandIn(cuda::Args),
+    /// Writes target/gpu-bundle, which tests and times axten on a machine with a GPU.
+    GpuBundle(gpu_bundle::Args),
     /// Times axten beside its peers and the floor, and writes the results into docs/.
     Bench(bench::compare::Args),
     /// Times seeded random cases, and lists those furthest from the floor.
@@ -52,6 +61,9 @@ impl Task {
             Self::Ci(args) => ci::run(workspace, args),
             Self::Asan(args) => long_tests::asan(workspace, args),
             Self::Slow(args) => long_tests::slow(workspace, args),
+            Self::Cross(args) => cross::run(workspace, args),
+            Self::StandIn(args) => cuda::run(workspace, args),
+            Self::GpuBundle(args) => gpu_bundle::run(workspace, args),
             Self::Bench(args) => bench::compare::run(workspace, args),
             Self::Sweep(args) => bench::sweep::run(workspace, args),
             Self::Case(args) => bench::single::run(workspace, args),

@@ -18,12 +18,12 @@ pub fn mypy(workspace: &Workspace) -> Result<Outcome> {
     let sh = workspace.shell()?;
     sh.change_dir("benches");
     sh.set_var("MYPY_CACHE_DIR", workspace.target.join("mypy"));
-    lint(&sh, "mypy", &[&["peers.py"]])
+    lint(&sh, "mypy", &[&["peers.py", "gpu"]])
 }
 
-/// Checks the GitHub workflow.
+/// Checks the GitHub workflows.
 pub fn actionlint(workspace: &Workspace) -> Result<Outcome> {
-    lint(&workspace.shell()?, "actionlint", &[&[".github/workflows/ci.yml"]])
+    lint(&workspace.shell()?, "actionlint", &[&[".github/workflows/ci.yml", ".github/workflows/systems.yml"]])
 }
 
 /// Runs `program` with each list of arguments, if it is installed.
