@@ -109,7 +109,12 @@ impl Op {
             Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value().trim().to_owned()),
             _ => None,
         });
-        lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+        let paragraph = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
+        // Links lose their brackets and targets, since this is also shown as plain text.
+        let mut parts = paragraph.split("`](");
+        let first = parts.next().unwrap_or_default().to_owned();
+        let unlinked = parts.fold(first, |text, part| text + "`" + part.split_once(')').map_or(part, |(_, rest)| rest));
+        unlinked.replace("[`", "`").replace("`]", "`")
     }
 
     fn marker_type(&self) -> TokenStream {

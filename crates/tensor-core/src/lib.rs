@@ -38,7 +38,7 @@ pub mod __private {
     pub use inventory::submit;
 
     pub use crate::dtype::element;
-    pub use crate::op::{Caller, KernelReturn, KernelTable, PerOutput, call, call_into, infer, signature};
+    pub use crate::op::{KernelReturn, KernelTable, PerOutput, call, call_into, infer, signature};
     pub use crate::registry::Linked;
 
     /// Names the type inside a shape rule's `Result`.

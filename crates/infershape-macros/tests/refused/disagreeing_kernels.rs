@@ -27,4 +27,7 @@ fn lacks_an_attribute(_x: &TensorRef<'_>, _out: TensorMut<'_>) {}
 #[kernel(op = scale)]
 fn lacks_the_output(_x: &TensorRef<'_>, _factor: f32) {}
 
+#[kernel(op = scale)]
+fn wrong_width(_x: &TensorRef<'_>, _factor: f64, _out: TensorMut<'_>) {}
+
 fn main() {}

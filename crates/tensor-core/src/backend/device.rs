@@ -32,7 +32,10 @@ struct State {
 
 impl State {
     fn new(info: &'static BackendInfo, index: usize, backend: Box<dyn Backend>) -> Self {
-        Self { is_host: backend.is_host(), backend, info, id: BackendId::of(info.name()), index }
+        let is_host = backend.is_host();
+        // The kernels for `cpu` use addresses on the host, so a mere name must not earn them.
+        let kernels = if info.name() == "cpu" && !is_host { "" } else { info.name() };
+        Self { is_host, backend, info, id: BackendId::of(kernels), index }
     }
 }
 

@@ -99,9 +99,7 @@ pub(super) fn convert(arg: Arg<'_>, kind: ParamKind) -> Result<Passed<'_>> {
             ensure!(!wrapped, Overflow, "an entry is above the limit of {}", i64::MAX);
             Passed::Ints(values.into_iter().collect())
         }
-        (ParamKind::Bool | ParamKind::Int | ParamKind::Float | ParamKind::Scalar, Arg::Tensor(tensor))
-            if tensor.numel() == 1 =>
-        {
+        (_, Arg::Tensor(tensor)) if kind.is_number() && tensor.numel() == 1 => {
             let value: Scalar = crate::with_element!(tensor.dtype(), T => tensor.item::<T>()?.into());
             let signed = value.as_integer().and_then(|value| i64::try_from(value).ok());
             Passed::One(Arg::Scalar(signed.map_or(value, Scalar::Int)))
@@ -122,8 +120,8 @@ impl Param {
         let real = || text.parse::<f64>().ok().map(Attr::from);
         let parsed = match self.kind {
             ParamKind::Bool => truth().or_else(|| ["0", "1"].contains(&text).then(|| (text == "1").into())),
-            ParamKind::Int => integer(),
-            ParamKind::Float => real(),
+            ParamKind::Int | ParamKind::Size => integer(),
+            ParamKind::F32 | ParamKind::F64 => real(),
             ParamKind::Scalar => {
                 let unsigned = || text.parse().ok().map(|value| Attr::Scalar(Scalar::UInt(value)));
                 truth().or_else(integer).or_else(unsigned).or_else(real)

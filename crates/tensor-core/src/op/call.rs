@@ -10,6 +10,8 @@ use crate::error::in_op;
 use crate::{DType, Device, Error, Result, ensure, error};
 
 /// What runs an op: the op itself, or a [`Prepared`](super::Prepared) call that remembers its work.
+///
+/// It is not exported: an outside caller could pair a kernel with outputs that its rule never gave.
 #[doc(hidden)]
 pub trait Caller: Sized {
     fn op(&self) -> &'static Op;

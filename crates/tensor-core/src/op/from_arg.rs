@@ -75,11 +75,11 @@ macro_rules! attributes {
 attributes! {
     bool: Bool { Arg::Scalar(Scalar::Bool(value)) => value }
     i64: Int { Arg::Scalar(Scalar::Int(value)) => value }
-    usize: Int {
+    usize: Size {
         Arg::Scalar(Scalar::Int(value)) => value.try_into().map_err(|_| error!(Argument, "expected 0 or more, got {value}"))?,
     }
-    f32: Float { Arg::Scalar(value @ (Scalar::Float(_) | Scalar::Int(_) | Scalar::UInt(_))) => value.cast() }
-    f64: Float { Arg::Scalar(value @ (Scalar::Float(_) | Scalar::Int(_) | Scalar::UInt(_))) => value.cast() }
+    f32: F32 { Arg::Scalar(value @ (Scalar::Float(_) | Scalar::Int(_) | Scalar::UInt(_))) => value.cast() }
+    f64: F64 { Arg::Scalar(value @ (Scalar::Float(_) | Scalar::Int(_) | Scalar::UInt(_))) => value.cast() }
     Scalar: Scalar { Arg::Scalar(value) => value }
     &'a [i64]: Ints { Arg::Ints(values) => values }
     super::Counts<'a>: Counts {

@@ -23,7 +23,8 @@ use std::sync::LazyLock;
 
 pub use arg::{Arg, Input, Passed};
 pub use attrs::{Attr, Attrs};
-pub use call::{Caller, call, call_into, infer};
+use call::Caller;
+pub use call::{call, call_into, infer};
 pub use from_arg::{FromArg, RuleParam};
 pub use host_read::{Counts, HostRead};
 pub use kernel::{Kernel, KernelTable};

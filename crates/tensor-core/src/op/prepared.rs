@@ -9,6 +9,8 @@ use crate::{DType, Device, Meta, Result, Scalar};
 /// A call that runs the shape rule and looks for the kernel again only when something has changed:
 /// a shape, a dtype, the device, an attribute, or a value that the host reads from a tensor.
 ///
+/// It keeps its kernel until then, even if a better one is registered meanwhile.
+///
 /// Make one with [`Op::prepare`], or with the `prepare` of a typed op.
 pub struct Prepared {
     op: &'static Op,

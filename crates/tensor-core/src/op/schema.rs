@@ -36,8 +36,12 @@ pub enum ParamKind {
     Bool,
     /// An integer.
     Int,
-    /// A real number.
-    Float,
+    /// An integer of 0 or more.
+    Size,
+    /// A real number, as an `f32`.
+    F32,
+    /// A real number, as an `f64`.
+    F64,
     /// A number of any dtype.
     Scalar,
     /// A list of integers.
@@ -56,6 +60,10 @@ impl ParamKind {
         matches!(self, Self::Tensor | Self::HostRead | Self::TensorList | Self::Value)
     }
 
+    pub(super) const fn is_number(self) -> bool {
+        matches!(self, Self::Bool | Self::Int | Self::Size | Self::F32 | Self::F64 | Self::Scalar)
+    }
+
     /// What messages call it.
     pub const fn description(self) -> &'static str {
         match self {
@@ -66,7 +74,9 @@ impl ParamKind {
             Self::Counts => "a list of counts",
             Self::Bool => "true or false",
             Self::Int => "an integer",
-            Self::Float => "a real number",
+            Self::Size => "an integer of 0 or more",
+            Self::F32 => "a real number (f32)",
+            Self::F64 => "a real number (f64)",
             Self::Scalar => "a number",
             Self::Ints => "a list of integers",
             Self::Text => "a word",
