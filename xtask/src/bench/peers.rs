@@ -78,6 +78,10 @@ impl Peer {
             .env("OMP_PROC_BIND", "true")
             // PyTorch's own switch for huge pages, without which page faults dominate its large outputs.
             .env("THP_MEM_ALLOC_ENABLE", "1")
+            // glibc keeps what is freed, which gives every peer a pool. Without this, whether each
+            // output is faulted in afresh is luck, and worth up to fifteen times PyTorch's time.
+            .env("MALLOC_MMAP_MAX_", "0")
+            .env("MALLOC_TRIM_THRESHOLD_", u32::MAX.to_string())
             .env("PYTHONWARNINGS", "ignore:No ccache found")
             .env_remove("OPENBLAS_CORETYPE")
             .env_remove("OPENBLAS_L2_SIZE");
