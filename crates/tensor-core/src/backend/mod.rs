@@ -74,6 +74,23 @@ pub unsafe trait Backend: Any + Send + Sync {
         false
     }
 
+    /// The stream that its work runs on, as DLPack numbers it, if other libraries can use that.
+    fn stream(&self) -> Option<usize> {
+        None
+    }
+
+    /// Lends `memory` to another library's `stream`, whose later work comes after all the work given
+    /// so far. A backend that does not wait must also keep the memory from reuse until that stream is
+    /// done with it. The default waits.
+    ///
+    /// # Safety
+    ///
+    /// `memory` belongs to this device, and `stream` is one of this device's until the memory is freed.
+    unsafe fn hand_over(&self, memory: Memory<'_>, stream: usize) -> Result<()> {
+        let _ = (memory, stream);
+        self.synchronize()
+    }
+
     /// Writes `element` to every destination of `plan`, whose source strides and offset are 0.
     /// The default uploads it and copies from there.
     ///
