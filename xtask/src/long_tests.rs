@@ -5,6 +5,9 @@ use xshell::cmd;
 
 use crate::workspace::Workspace;
 
+/// While this variable is set, the tests that drive cargo skip themselves, and give its value as the reason.
+pub const NO_CARGO: &str = "AXTEN_NO_CARGO";
+
 /// The arguments of `cargo xtask asan` and `cargo xtask slow`.
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,12 +16,9 @@ pub struct Args {
 }
 
 /// Runs the unit and integration tests under AddressSanitizer.
-///
-/// A test that cannot run there, because it counts allocations or drives the compiler, should
-/// return early when `AXTEN_SANITIZER` is set.
 pub fn asan(workspace: &Workspace, Args { filter }: Args) -> Result<()> {
     let sh = workspace.shell()?;
-    sh.set_var("AXTEN_SANITIZER", "1");
+    sh.set_var(NO_CARGO, "the tests run under a sanitizer");
     sh.set_var("CARGO_TARGET_DIR", workspace.target.join("asan"));
     sh.set_var("RUSTFLAGS", "-Zsanitizer=address");
     // A refused allocation must reach axten, which turns it into an error, and not end the process.

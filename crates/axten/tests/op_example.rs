@@ -1,14 +1,16 @@
 //! The `op` example, run as a program.
 
-#![cfg(feature = "npy")]
+#![cfg(all(feature = "npz", feature = "safetensors"))]
 
+use std::env;
+use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use axten::npy;
 use axten::prelude::*;
+use axten::{npy, npz, safetensors};
 use tempfile::TempDir;
 
 /// Cargo gives tests no path to an example, and does not build it for a single test.
@@ -25,10 +27,16 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
 struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Result<Self> {
+    /// `None` where cargo cannot be driven to build the example.
+    fn new() -> Result<Option<Self>> {
+        if let Ok(reason) = env::var("AXTEN_NO_CARGO") {
+            // Unlike `eprintln!`, this is not captured.
+            writeln!(stderr(), "skipped a run of the `op` example: {reason}")?;
+            return Ok(None);
+        }
         let folder = Self(tempfile::tempdir()?);
         std::fs::write(folder.join("x.npy"), include_bytes!("../examples/matrix.npy"))?;
-        Ok(folder)
+        Ok(Some(folder))
     }
 
     fn join(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -53,7 +61,7 @@ fn succeeded(output: Output) -> Result<String> {
 
 #[test]
 fn prints_as_numpy_does() -> Result<()> {
-    let folder = Folder::new()?;
+    let Some(folder) = Folder::new()? else { return Ok(()) };
     for (line, expected) in [
         ("tile x.npy repeats=1,2", "[[0. 1. 2. 0. 1. 2.]\n [3. 4. 5. 3. 4. 5.]]\n"),
         ("tile repeats= x.npy --device cpu", "[[0. 1. 2.]\n [3. 4. 5.]]\n"),
@@ -69,7 +77,7 @@ fn prints_as_numpy_does() -> Result<()> {
 
 #[test]
 fn saves_one_result_or_numbers_several() -> Result<()> {
-    let folder = Folder::new()?;
+    let Some(folder) = Folder::new()? else { return Ok(()) };
     let x = npy::load(folder.join("x.npy"))?;
     folder.run("split x.npy axis=1 sizes=1,2 -o part.npy")?;
     assert_eq!(npy::load(folder.join("part.0.npy"))?, x.narrow(1, 0, 1)?);
@@ -80,8 +88,28 @@ fn saves_one_result_or_numbers_several() -> Result<()> {
 }
 
 #[test]
-fn a_value_may_be_a_file_and_a_path_may_hold_an_equals_sign() -> Result<()> {
+fn reads_and_writes_one_tensor_of_an_archive_and_keeps_the_others() -> Result<()> {
     let folder = Folder::new()?;
+    let x = npy::load(folder.join("x.npy"))?;
+    let old = [("x:0", x.clone()), ("n", Tensor::from_vec(vec![2i64, 1], [2])?), ("y", Tensor::scalar(0u8)?)];
+    npz::save_compressed(folder.join("a=1.npz"), old.clone())?;
+    safetensors::save(folder.join("a=1.safetensors"), old)?;
+    for file in ["a=1.npz", "a=1.safetensors"] {
+        folder.run(&format!("tile {file}:x:0 repeats={file}:n -o {file}:y"))?;
+        folder.run(&format!("split {file}:y axis=0 sizes=2,2 -o {file}:part"))?;
+        folder.run(&format!("cast {file}:part.1 dtype=u8 -o new{file}:z"))?;
+        assert_eq!(folder.run(&format!("flip new{file}:z axes=0"))?, "[[3 4 5]\n [0 1 2]]\n");
+    }
+    for new in [npz::load(folder.join("a=1.npz"))?, safetensors::load(folder.join("a=1.safetensors"))?] {
+        assert_eq!(new.keys().collect::<Vec<_>>(), ["n", "part.0", "part.1", "x:0", "y"]);
+        assert_eq!((&new["x:0"], &new["y"]), (&x, &x.tile([2, 1])?));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_value_may_be_a_file_and_a_path_may_hold_an_equals_sign() -> Result<()> {
+    let Some(folder) = Folder::new()? else { return Ok(()) };
     npy::save(folder.join("lr=3.npy"), Tensor::scalar(7)?)?;
     npy::save(folder.join("n=2.npy"), Tensor::from_vec(vec![2i64], [1])?)?;
     assert_eq!(folder.run("tile lr=3.npy repeats=n=2.npy")?, "[7 7]\n");
@@ -94,7 +122,7 @@ fn paths_need_not_be_utf8() -> Result<()> {
     use std::ffi::OsStr;
     use std::os::unix::ffi::OsStrExt;
 
-    let folder = Folder::new()?;
+    let Some(folder) = Folder::new()? else { return Ok(()) };
     let [input, repeats, output] = [&b"\xff.npy"[..], b"repeats=\xff.npy", b"\xfe.npy"].map(OsStr::from_bytes);
     npy::save(folder.join(input), Tensor::from_vec(vec![2], [1])?)?;
     succeeded(folder.command("tile").args([input, repeats]).arg("-o").arg(output).output()?)?;
@@ -104,7 +132,8 @@ fn paths_need_not_be_utf8() -> Result<()> {
 
 #[test]
 fn the_time_comes_last() -> Result<()> {
-    let printed = Folder::new()?.run("select x.npy axis=0 index=0 --time")?;
+    let Some(folder) = Folder::new()? else { return Ok(()) };
+    let printed = folder.run("select x.npy axis=0 index=0 --time")?;
     let time = printed.strip_prefix("[0. 1. 2.]\nmedian_us=").expect(&printed);
     assert!(time.trim_end().parse::<f64>()? > 0.0);
     Ok(())
@@ -112,7 +141,8 @@ fn the_time_comes_last() -> Result<()> {
 
 #[test]
 fn no_arguments_list_backends_and_ops() -> Result<()> {
-    let printed = Folder::new()?.run("")?;
+    let Some(folder) = Folder::new()? else { return Ok(()) };
+    let printed = folder.run("")?;
     assert!(printed.contains("backends:\n  cpu ("), "{printed}");
     assert!(Op::all().iter().all(|op| printed.contains(&op.to_string())), "{printed}");
     Ok(())
@@ -120,7 +150,7 @@ fn no_arguments_list_backends_and_ops() -> Result<()> {
 
 #[test]
 fn an_error_is_one_line_and_status_1() -> Result<()> {
-    let folder = Folder::new()?;
+    let Some(folder) = Folder::new()? else { return Ok(()) };
     for (line, cause) in [
         ("tiles x.npy", "no op `tiles`"),
         ("--time", "no op is named"),
@@ -135,6 +165,10 @@ fn an_error_is_one_line_and_status_1() -> Result<()> {
         ("tile x.npy repeats=2 --fast", "no option --fast"),
         ("tile x.npy repeats=2 --device tpu:0", "no backend `tpu`"),
         ("cast x.npy dtype=bf16 -o y.npy", "bf16"),
+        ("tile x.npy repeats=2 -o y.npz", "as y.npz:NAME"),
+        ("tile x.npy repeats=2 -o y.npz:", "name after the colon"),
+        ("tile y.safetensors repeats=2", "as y.safetensors:NAME"),
+        ("tile y.safetensors:x repeats=2", "y.safetensors: "),
         ("line\nbreak", "line break"),
     ] {
         let output = folder.command("").args(line.split(' ')).output()?;
@@ -149,5 +183,6 @@ fn an_error_is_one_line_and_status_1() -> Result<()> {
 fn a_closed_pipe_ends_it_quietly() -> Result<()> {
     let (reader, writer) = std::io::pipe()?;
     drop(reader);
-    succeeded(Folder::new()?.command("tile x.npy repeats=2").stdout(writer).output()?).map(drop)
+    let Some(folder) = Folder::new()? else { return Ok(()) };
+    succeeded(folder.command("tile x.npy repeats=2").stdout(writer).output()?).map(drop)
 }
