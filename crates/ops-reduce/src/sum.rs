@@ -49,60 +49,40 @@ impl SumOp {
 
 #[cfg(feature = "cpu")]
 mod cpu {
-    use axten_backend_cpu::reduce::{Reducer, reduce};
     use axten_infershape_macros::kernel;
-    use axten_tensor_core::{Complex, DType, Element, Output, Result, TensorRef};
+    use axten_tensor_core::{Output, Result, TensorRef};
 
     use super::SumOp;
 
     #[kernel(op = sum, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
-        // SAFETY: `reduce` writes every element.
-        let out = unsafe { out.uninit()? };
-        match out.dtype() {
-            DType::I64 => reduce(&Sum::new(i64::wrapping_add), x, axes, out),
-            DType::U64 => reduce(&Sum::new(u64::wrapping_add), x, axes, out),
-            DType::F64 => reduce(&Sum::new(|a: f64, b| a + b), x, axes, out),
-            DType::Complex64 => reduce(&Sum::new(|a: Complex<f32>, b| a + b), x, axes, out),
-            DType::Complex128 => reduce(&Sum::new(|a: Complex<f64>, b| a + b), x, axes, out),
-            _ => reduce(&Sum::new(|a: f32, b| a + b), x, axes, out),
-        }
+        crate::cpu::total(x, axes, 1, out)
     }
+}
 
-    struct Sum<T, F> {
-        add: F,
-        element: std::marker::PhantomData<T>,
-    }
+#[cfg(feature = "cuda")]
+mod cuda {
+    use axten_backend_cuda::{Reduction, list_instances, source};
+    use axten_infershape_macros::kernel;
+    use axten_tensor_core::{DType, Output, Result, TensorRef};
 
-    impl<T, F: Fn(T, T) -> T> Sum<T, F> {
-        fn new(add: F) -> Self {
-            Self { add, element: std::marker::PhantomData }
-        }
-    }
+    use super::SumOp;
 
-    impl<T: Element, F: Fn(T, T) -> T + Sync> Reducer for Sum<T, F> {
-        type In = T;
-        type Acc = T;
-        type Out = T;
+    static SUM: Reduction = Reduction::new(source! { r#"
+        struct Reducer {
+            // Only an unsigned sum may wrap.
+            using Acc = Either<same<Out, i64>, u64, Wide<Out>>;
+            __device__ static Acc empty() { return {}; }
+            __device__ static Acc lift(T value, i64) { return cast<Acc>(value); }
+            __device__ static Acc combine(Acc a, Acc b) { return a + b; }
+            __device__ static Acc finish(Acc total, i64) { return total; }
+        };"# });
 
-        fn empty(&self) -> T {
-            T::default()
-        }
+    list_instances!(DType::ALL.into_iter().flat_map(|dtype| SUM.instances(dtype, SumOp::dtype(dtype))));
 
-        #[inline(always)]
-        fn lift(&self, value: T) -> T {
-            value
-        }
-
-        #[inline(always)]
-        fn combine(&self, a: T, b: T) -> T {
-            (self.add)(a, b)
-        }
-
-        /// NumPy's sums start from 0, so none is -0.
-        #[inline(always)]
-        fn finish(&self, total: T) -> T {
-            (self.add)(total, T::default())
-        }
+    #[kernel(op = sum, backend = "cuda")]
+    fn on_cuda(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
+        // SAFETY: the reducer touches no memory, and `run` writes every element.
+        unsafe { SUM.run(x, axes, out.uninit()?) }
     }
 }

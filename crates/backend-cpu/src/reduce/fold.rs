@@ -1,6 +1,6 @@
 //! The vector loops: all that is compiled for each reducer.
 
-use axten_tensor_core::{DType, Element};
+use axten_tensor_core::DType;
 
 use super::Reducer;
 use crate::VectorLevel;
@@ -81,13 +81,14 @@ pub(super) trait Kernels: Sync {
 
 pub(super) struct Compiled<'a, R> {
     reducer: &'a R,
+    dtypes: (DType, DType),
     level: VectorLevel,
 }
 
 impl<'a, R: Reducer> Compiled<'a, R> {
-    pub fn new(reducer: &'a R, level: VectorLevel) -> Self {
+    pub fn new(reducer: &'a R, dtypes: (DType, DType), level: VectorLevel) -> Self {
         const { assert!(matches!(size_of::<R::Acc>(), 1..=64), "an accumulator takes 1 to 64 bytes") };
-        Self { reducer, level }
+        Self { reducer, dtypes, level }
     }
 
     /// Runs `body` built for AVX2, or for the target's baseline. Memory bounds these loops, so more
@@ -106,9 +107,9 @@ impl<'a, R: Reducer> Compiled<'a, R> {
 impl<R: Reducer> Kernels for Compiled<'_, R> {
     fn types(&self) -> Types {
         Types {
-            input: R::In::DTYPE,
+            input: self.dtypes.0,
             acc_size: size_of::<R::Acc>(),
-            output: R::Out::DTYPE,
+            output: self.dtypes.1,
             positions: R::POSITIONS,
             level: self.level,
         }

@@ -13,7 +13,7 @@ mod plan;
 mod transfer;
 mod walk;
 
-use axten_tensor_core::{Element, Result, TensorRef, WriteOnly, ensure, shape};
+use axten_tensor_core::{DType, Element, Result, TensorRef, WriteOnly, ensure, shape};
 use fold::Compiled;
 use plan::Axes;
 
@@ -58,6 +58,15 @@ pub trait Reducer: Sync {
     /// Whether it asks where elements are, through [`shift`](Self::shift), as argmax does.
     const POSITIONS: bool = false;
 
+    /// The dtypes that elements are cast to as they are read, and results from as they are written.
+    ///
+    /// Each may be another of the size and alignment of `In` or `Out`, which then carries its bits,
+    /// so that one compiled reducer serves several dtypes. No bits become a `bool` in this way.
+    #[inline]
+    fn dtypes(&self) -> (DType, DType) {
+        (Self::In::DTYPE, Self::Out::DTYPE)
+    }
+
     /// What is known of no elements. It is used only where an axis is empty, so it need not be an identity.
     fn empty(&self) -> Self::Acc;
 
@@ -86,7 +95,17 @@ pub trait Reducer: Sync {
 /// or with extent 1 on each. After an error it is untouched.
 #[inline]
 pub fn reduce<R: Reducer>(reducer: &R, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {
-    run(&Compiled::new(reducer, VectorLevel::current()), x, axes, out)
+    let (input, output) = reducer.dtypes();
+    check_bits(input, R::In::DTYPE)?;
+    check_bits(R::Out::DTYPE, output)?;
+    run(&Compiled::new(reducer, (input, output), VectorLevel::current()), x, axes, out)
+}
+
+#[inline]
+fn check_bits(from: DType, to: DType) -> Result<()> {
+    let fits = from == to || (from.size(), from.align()) == (to.size(), to.align()) && to != DType::Bool;
+    ensure!(fits, DType, "the reducer's `dtypes` would take the bits of {from} as {to}, which cannot hold them");
+    Ok(())
 }
 
 fn run(kernels: &dyn fold::Kernels, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {

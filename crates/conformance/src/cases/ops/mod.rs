@@ -4,6 +4,7 @@ mod cast;
 mod cat;
 mod index;
 mod pad;
+mod reduce;
 mod repeat_interleave;
 mod roll;
 mod sum;
@@ -26,6 +27,7 @@ pub fn run(runner: &mut Runner<'_>) {
         repeat_interleave::run,
         index::run,
         sum::run,
+        reduce::run,
         tile_grad::run,
     ] {
         rows(runner);
