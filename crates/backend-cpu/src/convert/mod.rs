@@ -3,11 +3,11 @@
 //! Only contiguous rows are cast. Where a side is not contiguous, the copy engine moves one tile at
 //! a time through a buffer in the cache, so the memory is still passed over once.
 
-mod rows;
+pub(crate) mod rows;
 
 use arrayvec::ArrayVec;
 use axten_tensor_core::{CopyPlan, DType, MAX_RANK};
-use rows::Caster;
+pub(crate) use rows::Caster;
 
 use crate::VectorLevel;
 use crate::copy;

@@ -12,7 +12,7 @@ type Row = unsafe fn(Place, usize);
 
 /// The loop for one pair of dtypes.
 #[derive(Clone, Copy)]
-pub(super) enum Caster {
+pub(crate) enum Caster {
     Direct(Row),
     /// Through `f32`, to and from which the narrow floats have vector loops.
     ThroughSingle {
