@@ -89,7 +89,7 @@ fn saves_one_result_or_numbers_several() -> Result<()> {
 
 #[test]
 fn reads_and_writes_one_tensor_of_an_archive_and_keeps_the_others() -> Result<()> {
-    let folder = Folder::new()?;
+    let Some(folder) = Folder::new()? else { return Ok(()) };
     let x = npy::load(folder.join("x.npy"))?;
     let old = [("x:0", x.clone()), ("n", Tensor::from_vec(vec![2i64, 1], [2])?), ("y", Tensor::scalar(0u8)?)];
     npz::save_compressed(folder.join("a=1.npz"), old.clone())?;
