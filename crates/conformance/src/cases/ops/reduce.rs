@@ -85,11 +85,14 @@ fn row(runner: &mut Runner<'_>, op: &'static str, dtype: DType, layout: Layout, 
 }
 
 pub fn run(runner: &mut Runner<'_>) {
-    for op in OPS {
+    for (turn, op) in OPS.into_iter().enumerate() {
+        // A backend may compile a kernel for each op and dtype, so only the large suite takes every pair.
+        let mut dtypes = runner.dtypes();
+        dtypes.retain(|&dtype| runner.is_large() || dtype == DType::F32 || dtype as usize % OPS.len() == turn);
         let (is_arg, picks) = (op.starts_with("arg"), op.ends_with("max") || op.ends_with("min"));
         let along = if is_arg { "axis" } else { "axes" };
         let last = || if is_arg { 1.into() } else { axten_tensor_core::Attr::from([1]) };
-        for dtype in runner.dtypes() {
+        for &dtype in &dtypes {
             if picks && dtype.class() == DTypeClass::Complex {
                 runner.op(op).input(dtype, plain(&[2, 2])).attr(along, last()).fails(ErrorKind::DType, "has no order");
                 continue;
@@ -102,10 +105,10 @@ pub fn run(runner: &mut Runner<'_>) {
             LARGE_ROWS.iter().for_each(|&(shape, axis)| row(runner, op, DType::F32, plain(shape), axis));
         }
         if !is_arg {
-            let whole = |len| input(op, DType::I32, len);
-            let call = runner.op(op).input_from(DType::I32, scattered(&[4, 5, 6]), whole);
+            let values = |len| input(op, DType::F32, len);
+            let call = runner.op(op).input_from(DType::F32, scattered(&[4, 5, 6]), values).any_nan();
             call.attr("axes", [2, 0]).attr("keepdims", true).gives(|x| reference(op, &x[0], &[2, 0], true));
-            let call = runner.op(op).input_from(DType::I32, scattered(&[4, 5]), whole);
+            let call = runner.op(op).input_from(DType::F32, scattered(&[4, 5]), values).any_nan();
             call.gives(|x| reference(op, &x[0], &[0, 1], false));
         }
 
@@ -125,7 +128,7 @@ pub fn run(runner: &mut Runner<'_>) {
             [-0.0, 0.0, -0.0],
             [0.0, -0.0, 0.0],
         ];
-        for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
+        for dtype in dtypes.into_iter().filter(|dtype| dtype.is_float() && dtype.size() > 1) {
             let call = runner.op(op).note("NaN, infinities and -0 in").attr(along, last()).any_nan();
             let call = call.input_of(Array::of(dtype, special.concat()).reshaped(&[special.len(), 3]));
             call.gives(|x| reference(op, &x[0], &[1], false));
