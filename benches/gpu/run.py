@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from dataclasses import dataclass
@@ -150,8 +151,10 @@ def main() -> None:
     )
     session = Session(parser.parse_args().rehearse, time.monotonic())
     with tempfile.TemporaryDirectory() as cache:
-        os.environ.setdefault("AXTEN_CUDA_CACHE", cache)
+        os.environ.setdefault("AXTEN_CACHE_DIR", cache)
         os.environ |= {"AXTEN_REQUIRE_CUDA": "1", "AXTEN_EXAMPLES": str(HERE / "examples")}
+        # axten finds the NVRTC that came with PyTorch through its environment.
+        os.environ.setdefault("VIRTUAL_ENV", sysconfig.get_path("data"))
         checks = session.test()
         versions, timings = session.benchmark()
 

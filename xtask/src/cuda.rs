@@ -9,8 +9,10 @@ use xshell::{Shell, cmd};
 
 use crate::workspace::Workspace;
 
-/// The names under which the stand-in is looked for. It has the symbols of both libraries.
-const LIBRARIES: &[&str] = &["libcuda.so", "libcuda.so.1", "libnvrtc.so", "libnvrtc.so.13"];
+/// The libraries whose symbols the stand-in has, and the names under which each is looked for. Each
+/// gets a folder, so that a test can take one off the loader's path.
+const LIBRARIES: &[(&str, &[&str])] =
+    &[("driver", &["libcuda.so", "libcuda.so.1"]), ("nvrtc", &["libnvrtc.so.13"]), ("cublas", &["libcublas.so.13"])];
 
 /// The arguments of `cargo xtask stand-in`.
 #[derive(clap::Args)]
@@ -35,23 +37,23 @@ pub fn stand_in_shell(workspace: &Workspace) -> Result<Shell> {
     cmd!(sh, "cargo build --quiet --package axten-cuda-stand-in").quiet().run()?;
     let library = workspace.target.join("debug/libaxten_cuda_stand_in.so");
     let folder = workspace.target.join("cuda-stand-in");
-    sh.create_dir(&folder)?;
-    for name in LIBRARIES {
-        cmd!(sh, "ln -sf {library} {folder}/{name}").quiet().run()?;
+    for &(part, names) in LIBRARIES {
+        let part = sh.create_dir(folder.join(part))?;
+        for name in names {
+            cmd!(sh, "ln -sf {library} {part}/{name}").quiet().run()?;
+        }
     }
+    let usual = env::var_os("LD_LIBRARY_PATH");
+    let path = LIBRARIES.iter().map(|(part, _)| folder.join(part)).chain(usual.iter().flat_map(env::split_paths));
+    sh.set_var("LD_LIBRARY_PATH", env::join_paths(path)?);
+    sh.set_var("AXTEN_NVRTC", "");
+    sh.set_var("AXTEN_REQUIRE_CUDA", "1");
 
     // Its kernels must stay out of the user's own cache, and depend on how it compiles them.
     let mut hasher = DefaultHasher::new();
     for source in ["compiler.rs", "shim.hpp"] {
         sh.read_file(format!("crates/cuda-stand-in/src/{source}"))?.hash(&mut hasher);
     }
-    sh.set_var("AXTEN_CUDA_CACHE", folder.join(format!("kernels-{:016x}", hasher.finish())));
-    sh.set_var("AXTEN_NVRTC", folder.join("libnvrtc.so"));
-    sh.set_var("AXTEN_REQUIRE_CUDA", "1");
-    let usual = env::var_os("LD_LIBRARY_PATH");
-    sh.set_var(
-        "LD_LIBRARY_PATH",
-        env::join_paths([folder].into_iter().chain(usual.iter().flat_map(env::split_paths)))?,
-    );
+    sh.set_var("AXTEN_CACHE_DIR", folder.join(format!("kernels-{:016x}", hasher.finish())));
     Ok(sh)
 }

@@ -1,6 +1,5 @@
 //! Capturing work into a graph, and the calls that are refused meanwhile.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::thread::{self, ThreadId};
 
@@ -22,11 +21,6 @@ pub struct Capture {
     pub invalidated: bool,
 }
 
-thread_local! {
-    /// Whose captures restrict this thread.
-    pub static MODE: Cell<CUstreamCaptureMode> = const { Cell::new(CU_STREAM_CAPTURE_MODE_GLOBAL) };
-}
-
 impl Capture {
     pub fn add(&mut self, stream: Handle, task: Task) -> Result {
         require(!self.invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)?;
@@ -36,11 +30,10 @@ impl Capture {
     }
 
     fn restricts_this_thread(&self) -> bool {
-        let is_own = self.thread == thread::current().id();
-        match (MODE.get(), self.mode) {
-            (CU_STREAM_CAPTURE_MODE_RELAXED, _) | (_, CU_STREAM_CAPTURE_MODE_RELAXED) => false,
-            (CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_GLOBAL) => true,
-            _ => is_own,
+        match self.mode {
+            CU_STREAM_CAPTURE_MODE_GLOBAL => true,
+            CU_STREAM_CAPTURE_MODE_THREAD_LOCAL => self.thread == thread::current().id(),
+            CU_STREAM_CAPTURE_MODE_RELAXED => false,
         }
     }
 }

@@ -36,28 +36,11 @@ pub struct Compiled {
     pub image: Option<Vec<u8>>,
 }
 
-/// Compiles the file `name`, which is among `files` with its headers.
-pub fn compile(name: &str, files: &[(String, String)], options: &[String]) -> io::Result<Compiled> {
+pub fn compile(name: &str, source: &str) -> io::Result<Compiled> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
-    for (name, text) in files {
-        // A name is only a label to NVRTC, and may look like any path.
-        let path = folder.join(local(name));
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        fs::write(path, format!("#line 1 {name:?}\n{text}\n"))?;
-    }
-    fs::write(folder.join("shim.hpp"), SHIM)?;
-
-    let mut preprocess = compiler(folder);
-    preprocess.args(["-E", "-I.", "-include", "shim.hpp", &local(name)]);
-    for option in options {
-        match option.split_once('=') {
-            Some(("--define-macro", definition)) => preprocess.args(["-D", definition]),
-            Some(("--pre-include" | "-include", header)) => preprocess.args(["-include", header]),
-            _ => preprocess.args(option.starts_with("-D").then_some(option)),
-        };
-    }
-    let mut output = preprocess.output()?;
+    fs::write(folder.join("source.cu"), format!("#line 1 \"shim.hpp\"\n{SHIM}#line 1 {name:?}\n{source}\n"))?;
+    let mut output = compiler(folder).args(["-E", "source.cu"]).output()?;
     if output.status.success() {
         fs::write(folder.join("module.cpp"), with_entries(&String::from_utf8_lossy(&output.stdout)))?;
         output =
@@ -71,10 +54,6 @@ fn compiler(folder: &Path) -> Command {
     let mut command = Command::new("g++");
     command.current_dir(folder).args(LANGUAGE);
     command
-}
-
-fn local(name: &str) -> String {
-    format!("./{}", name.replace("..", "__"))
 }
 
 /// Adds to preprocessed source an entry for each kernel, through which the driver learns its parameters.

@@ -1,6 +1,6 @@
 //! The state behind the driver's calls, and the checks that they all share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::env;
 use std::sync::{LazyLock, Mutex};
@@ -57,11 +57,18 @@ pub struct Device {
     pub capacity: usize,
 }
 
+/// It keeps no idle memory, so that a use after a release is noticed.
+pub struct Pool {
+    pub context: Handle,
+    pub release_threshold: usize,
+}
+
 #[derive(Default)]
 pub struct Driver {
     /// Empty until `cuInit`.
     pub devices: Vec<Device>,
     pub contexts: Table<Context>,
+    pub pools: Table<Pool>,
     pub streams: Table<Stream>,
     pub events: Table<Event>,
     pub captures: Table<Capture>,
@@ -74,9 +81,8 @@ pub struct Driver {
 pub static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
 
 thread_local! {
-    /// The thread's stack of contexts, of which the last is current.
-    pub static CURRENT: RefCell<Vec<Handle>> = const { RefCell::new(Vec::new()) };
-    pub static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
+    /// The thread's current context, or 0.
+    pub static CURRENT: Cell<Handle> = const { Cell::new(0) };
 }
 
 impl Driver {
@@ -115,15 +121,8 @@ impl Driver {
     }
 }
 
-pub fn current() -> Option<Handle> {
-    CURRENT.try_with(|stack| stack.borrow().last().copied()).ok().flatten()
-}
-
 /// The body of a call that may come before `cuInit`.
 pub fn any_time(body: impl FnOnce(&mut Driver) -> Result) -> CUresult {
-    if IN_HOST_FUNCTION.get() {
-        return CUDA_ERROR_NOT_PERMITTED;
-    }
     body(&mut DRIVER.lock().unwrap()).err().unwrap_or(CUDA_SUCCESS)
 }
 
@@ -138,7 +137,8 @@ pub fn call(body: impl FnOnce(&mut Driver) -> Result) -> CUresult {
 /// The body of a call that needs a current context, which it is given.
 pub fn in_context(body: impl FnOnce(&mut Driver, Handle) -> Result) -> CUresult {
     call(|driver| {
-        let context = current().ok_or(CUDA_ERROR_INVALID_CONTEXT)?;
+        let context = CURRENT.get();
+        require(context != 0, CUDA_ERROR_INVALID_CONTEXT)?;
         driver.check_healthy(context)?;
         body(driver, context)
     })

@@ -1,7 +1,7 @@
 //! A CUDA driver and NVRTC that run on the host, for tests only.
 //!
-//! `cargo xtask stand-in COMMAND` links this one library as `libcuda.so` and `libnvrtc.so`, and puts
-//! both on the loader's path. It depends on none of axten's crates, and takes only the names of
+//! `cargo xtask stand-in COMMAND` links this one library under the names of both, and puts
+//! them on the loader's path. It depends on none of axten's crates, and takes only the names of
 //! error codes and attributes from cudarc. It needs Linux and `g++`.
 //!
 //! It is stricter than a GPU wherever a GPU would let a fault pass by luck:

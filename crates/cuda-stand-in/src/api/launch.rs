@@ -38,15 +38,6 @@ pub unsafe extern "C" fn cuModuleGetFunction(out: Out<Handle>, module: Handle, n
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuFuncGetParamInfo(kernel: Handle, index: usize, offset: Out<usize>, size: Out<usize>) -> CUresult {
-    call(|driver| {
-        let sizes = driver.kernels.get(kernel)?.sizes;
-        put(size, *sizes.get(index).ok_or(CUDA_ERROR_INVALID_VALUE)?)?;
-        put(offset, sizes[..index].iter().sum())
-    })
-}
-
-#[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuLaunchKernel(
     kernel: Handle,
     grid_x: u32,

@@ -5,6 +5,7 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
+pub mod cublas;
 pub mod device;
 pub mod launch;
 pub mod nvrtc;

@@ -1,6 +1,6 @@
 //! NVRTC. Its cubin is a shared library for the host.
 
-use std::ffi::{CString, c_char};
+use std::ffi::c_char;
 
 use cudarc::nvrtc::sys::nvrtcResult::{self, *};
 
@@ -9,7 +9,7 @@ use crate::compiler::{Compiled, compile};
 
 pub struct Program {
     name: String,
-    files: Vec<(String, String)>,
+    source: String,
     compiled: Compiled,
 }
 
@@ -21,26 +21,20 @@ pub extern "C" fn nvrtcVersion(major: Out<i32>, minor: Out<i32>) -> nvrtcResult 
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn nvrtcGetErrorString(error: nvrtcResult) -> *const c_char {
-    CString::new(format!("{error:?}")).unwrap_or_default().into_raw()
-}
-
-#[unsafe(no_mangle)]
 pub unsafe extern "C" fn nvrtcCreateProgram(
     out: Out<Box<Program>>,
     source: *const c_char,
     name: *const c_char,
-    count: i32,
-    headers: *const *const c_char,
-    names: *const *const c_char,
+    header_count: i32,
+    _headers: usize,
+    _header_names: usize,
 ) -> nvrtcResult {
-    // SAFETY: the caller passes C strings, and `count` of them in each list.
-    unsafe {
-        let name = if name.is_null() { "default_program".into() } else { string(name) };
-        let mut files: Vec<_> = strings(names, count).into_iter().zip(strings(headers, count)).collect();
-        files.push((name.clone(), string(source)));
-        out.write(Box::new(Program { name, files, compiled: Compiled::default() }));
+    if name.is_null() || header_count != 0 {
+        return NVRTC_ERROR_INVALID_INPUT;
     }
+    // SAFETY: the caller passes C strings.
+    let (name, source) = unsafe { (string(name), string(source)) };
+    out.write(Box::new(Program { name, source, compiled: Compiled::default() }));
     NVRTC_SUCCESS
 }
 
@@ -56,7 +50,11 @@ pub unsafe extern "C" fn nvrtcCompileProgram(
     options: *const *const c_char,
 ) -> nvrtcResult {
     // SAFETY: the caller passes `count` C strings.
-    let compiled = compile(&program.name, &program.files, &unsafe { strings(options, count) });
+    let mut options = (0..count as usize).map(|index| unsafe { string(*options.add(index)) });
+    if !options.all(|option| option == "--std=c++17" || option.starts_with("--gpu-architecture=sm_")) {
+        return NVRTC_ERROR_INVALID_OPTION;
+    }
+    let compiled = compile(&program.name, &program.source);
     let failure = |error| Compiled { log: format!("the stand-in could not run g++: {error}"), image: None };
     program.compiled = compiled.unwrap_or_else(failure);
     program.compiled.log.push('\0');
@@ -89,12 +87,4 @@ pub unsafe extern "C" fn nvrtcGetCUBIN(program: &Program, out: *mut u8) -> nvrtc
     // SAFETY: the caller has room for the size that it was told.
     unsafe { out.copy_from(image.as_ptr(), image.len()) };
     NVRTC_SUCCESS
-}
-
-/// # Safety
-///
-/// `list` holds `count` C strings.
-unsafe fn strings(list: *const *const c_char, count: i32) -> Vec<String> {
-    // SAFETY: the caller promises it.
-    (0..count as usize).map(|index| unsafe { string(*list.add(index)) }).collect()
 }

@@ -1,15 +1,11 @@
 //! Streams, events and graphs.
 
-use std::ffi::c_void;
-use std::sync::Arc;
-
 use cudarc::driver::sys::CUresult::{self, *};
 use cudarc::driver::sys::CUstreamCaptureMode;
 use cudarc::driver::sys::CUstreamCaptureStatus::{self, *};
 
 use super::{Out, put};
-use crate::capture::MODE;
-use crate::driver::{Driver, Handle, IN_HOST_FUNCTION, call, in_context};
+use crate::driver::{Driver, Handle, call, in_context};
 use crate::stream::{Event, Mark, Recorded, Stream};
 use crate::{Result, require};
 
@@ -26,25 +22,11 @@ pub extern "C" fn cuStreamDestroy_v2(stream: Handle) -> CUresult {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuStreamGetCtx(stream: Handle, out: Out<Handle>) -> CUresult {
-    on_stream(stream, |driver, stream| put(out, driver.streams.get(stream)?.context))
-}
-
-#[unsafe(no_mangle)]
 pub extern "C" fn cuStreamSynchronize(stream: Handle) -> CUresult {
     on_stream(stream, |driver, stream| {
         let mark = driver.mark(stream)?;
         driver.refuse_during_capture()?;
         driver.wait(mark)
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuStreamQuery(stream: Handle) -> CUresult {
-    on_stream(stream, |driver, stream| {
-        let mark = driver.mark(stream)?;
-        driver.refuse_during_capture()?;
-        driver.poll(mark)
     })
 }
 
@@ -61,24 +43,6 @@ pub extern "C" fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -
                 driver.enqueue_wait(stream, mark)
             }
         }
-    })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuLaunchHostFunc(
-    stream: Handle,
-    function: unsafe extern "C" fn(*mut c_void),
-    data: usize,
-) -> CUresult {
-    on_stream(stream, |driver, stream| {
-        let task = move |_: &mut _| {
-            IN_HOST_FUNCTION.set(true);
-            // SAFETY: the caller promises that the function may be called with its data.
-            unsafe { function(data as *mut c_void) };
-            IN_HOST_FUNCTION.set(false);
-            Ok(())
-        };
-        driver.enqueue(stream, Arc::new(task))
     })
 }
 
@@ -133,12 +97,6 @@ pub extern "C" fn cuStreamIsCapturing(stream: Handle, out: Out<CUstreamCaptureSt
         Some(capture) if driver.captures.get(capture)?.invalidated => put(out, CU_STREAM_CAPTURE_STATUS_INVALIDATED),
         Some(_) => put(out, CU_STREAM_CAPTURE_STATUS_ACTIVE),
     })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuThreadExchangeStreamCaptureMode(mode: &mut CUstreamCaptureMode) -> CUresult {
-    *mode = MODE.replace(*mode);
-    CUDA_SUCCESS
 }
 
 #[unsafe(no_mangle)]

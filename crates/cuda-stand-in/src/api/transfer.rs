@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::{ptr, slice};
 
+use cudarc::driver::sys::CUmemPool_attribute::{self, *};
 use cudarc::driver::sys::CUresult::{self, *};
 
 use super::stream::on_stream;
 use super::{Out, put};
-use crate::driver::{Driver, Handle, call, in_context};
+use crate::driver::{Driver, Handle, Pool, call, in_context};
 use crate::memory::Memory;
 use crate::stream::Task;
 use crate::{Result, require};
@@ -43,19 +44,13 @@ pub extern "C" fn cuMemFreeHost(address: usize) -> CUresult {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuMemAllocAsync(out: Out<usize>, len: usize, stream: Handle) -> CUresult {
+pub extern "C" fn cuMemAllocFromPoolAsync(out: Out<usize>, len: usize, pool: Handle, stream: Handle) -> CUresult {
     on_stream(stream, |driver, handle| {
-        let stream = driver.streams.get(handle)?;
-        let (context, in_graph) = (stream.context, stream.capture.is_some());
+        let (context, in_graph) = (driver.pools.get(pool)?.context, driver.streams.get(handle)?.capture.is_some());
         let address = reserve(driver, len, Some(context), in_graph)?;
         driver.enqueue(handle, Arc::new(move |memory| memory.commit(address)))?;
         put(out, address)
     })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuMemAllocFromPoolAsync(out: Out<usize>, len: usize, _pool: Handle, stream: Handle) -> CUresult {
-    cuMemAllocAsync(out, len, stream)
 }
 
 #[unsafe(no_mangle)]
@@ -68,30 +63,37 @@ pub extern "C" fn cuMemFreeAsync(address: usize, stream: Handle) -> CUresult {
     })
 }
 
-/// Freed memory goes straight back to the system, so a pool is only a name.
+/// The pool is of the current context's device, whatever its properties say.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuMemPoolCreate(out: Out<Handle>, _properties: usize) -> CUresult {
-    call(|_| put(out, 1))
+    in_context(|driver, context| put(out, driver.pools.insert(Pool { context, release_threshold: 0 })))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuMemPoolDestroy(_pool: Handle) -> CUresult {
-    call(|_| Ok(()))
+pub extern "C" fn cuMemPoolSetAttribute(pool: Handle, attribute: CUmemPool_attribute, value: &usize) -> CUresult {
+    call(|driver| {
+        require(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, CUDA_ERROR_NOT_SUPPORTED)?;
+        driver.pools.get(pool).map(|pool| pool.release_threshold = *value)
+    })
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuDeviceGetDefaultMemPool(out: Out<Handle>, device: i32) -> CUresult {
-    call(|driver| driver.device(device).and_then(|_| put(out, 1)))
+pub extern "C" fn cuMemPoolGetAttribute(pool: Handle, attribute: CUmemPool_attribute, out: Out<usize>) -> CUresult {
+    call(|driver| {
+        let &mut Pool { context, release_threshold } = driver.pools.get(pool)?;
+        match attribute {
+            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => put(out, release_threshold),
+            CU_MEMPOOL_ATTR_USED_MEM_CURRENT | CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT => {
+                put(out, driver.memory.used(|owner| owner == context))
+            }
+            _ => Err(CUDA_ERROR_NOT_SUPPORTED),
+        }
+    })
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuMemPoolSetAttribute(_pool: Handle, _attribute: u32, _value: &u64) -> CUresult {
-    call(|_| Ok(()))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuMemPoolTrimTo(_pool: Handle, _keep: usize) -> CUresult {
-    call(|_| Ok(()))
+pub extern "C" fn cuMemPoolTrimTo(pool: Handle, _keep: usize) -> CUresult {
+    call(|driver| driver.pools.get(pool).map(drop))
 }
 
 #[unsafe(no_mangle)]
@@ -126,21 +128,8 @@ pub unsafe extern "C" fn cuMemcpyDtoHAsync_v2(to: usize, from: usize, len: usize
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuMemcpyDtoDAsync_v2(to: usize, from: usize, len: usize, stream: Handle) -> CUresult {
-    on_stream(stream, |driver, stream| {
-        check_on_device(driver, to, len).and(check_on_device(driver, from, len))?;
-        driver.enqueue(stream, copy(to, from, len))
-    })
-}
-
-#[unsafe(no_mangle)]
 pub extern "C" fn cuMemsetD8Async(to: usize, value: u8, count: usize, stream: Handle) -> CUresult {
     fill(to, &[value], count, stream)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuMemsetD16Async(to: usize, value: u16, count: usize, stream: Handle) -> CUresult {
-    fill(to, &value.to_ne_bytes(), count, stream)
 }
 
 #[unsafe(no_mangle)]

@@ -6,7 +6,7 @@ use crate::compiler::compile;
 
 /// `None` without a compiler.
 static IMAGE: LazyLock<Option<Vec<u8>>> = LazyLock::new(|| {
-    let compiled = compile("kernels.cu", &[("kernels.cu".into(), include_str!("kernels.cu").into())], &[]).ok()?;
+    let compiled = compile("kernels.cu", include_str!("kernels.cu")).ok()?;
     Some(compiled.image.unwrap_or_else(|| panic!("{}", compiled.log)))
 });
 
@@ -144,7 +144,7 @@ fn a_launch_beyond_the_limits_is_refused() -> Result {
 #[test]
 fn a_compile_error_names_its_line() -> Result {
     needs_compiler!();
-    let compiled = compile("a.cu", &[("a.cu".into(), "\n\nint x = missing;".into())], &[]).unwrap();
+    let compiled = compile("a.cu", "\n\nint x = missing;").unwrap();
     assert!(compiled.image.is_none() && compiled.log.contains("a.cu:3"), "{}", compiled.log);
     Ok(())
 }

@@ -90,7 +90,8 @@ fn only_blocking_streams_take_turns_with_the_default_one() -> Result {
 #[test]
 fn a_use_outside_the_stream_ordered_lifetime_faults() -> Result {
     let (own, other) = (fresh()?, get(|out| cuStreamCreate(out, 1))?);
-    let buffer = get(|out| cuMemAllocAsync(out, 4, own))?;
+    let pool = get(|out| cuMemPoolCreate(out, 0))?;
+    let buffer = get(|out| cuMemAllocFromPoolAsync(out, 4, pool, own))?;
     assert_eq!(read::<1>(buffer, other), Err(CUDA_ERROR_ILLEGAL_ADDRESS), "before its allocation");
 
     let (own, other, buffer) = (fresh()?, get(|out| cuStreamCreate(out, 1))?, allocate(4)?);
