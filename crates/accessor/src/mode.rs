@@ -20,6 +20,9 @@ pub enum Write {}
 
 /// [`Read`], [`ReadWrite`] or [`Write`].
 pub trait Mode: Sealed + Send + Sync + 'static {
+    /// Whether it may write.
+    const WRITES: bool = true;
+
     /// One element, as iterators give it: `&T`, `&mut T` or a [`Writer`].
     type Item<'a, T: Element>: Send;
 
@@ -75,6 +78,8 @@ impl Writable for ReadWrite {}
 impl Writable for Write {}
 
 impl Mode for Read {
+    const WRITES: bool = false;
+
     type Item<'a, T: Element> = &'a T;
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! From a tensor to an accessor: the checks, and the methods that users call.
 
 use axten_tensor_core::{
-    AsTensor, AsTensorMut, DType, Device, Element, Layout, Result, TensorMut, TensorRef, WriteOnly, ensure,
+    AsTensor, AsTensorMut, DType, Device, Element, Layout, Memory, Result, TensorMut, TensorRef, WriteOnly, ensure,
 };
 
 use crate::raw::{self, PackedIndex, RawAccessor};
@@ -21,7 +21,7 @@ pub trait Form<'a>: Sized {
     /// # Safety
     ///
     /// The tensor that starts at `data` has passed `check`, and allows for `'a` what the mode does.
-    unsafe fn assemble(data: *mut u8, layout: &Layout, device: &Device) -> Self;
+    unsafe fn assemble(data: *mut u8, layout: &Layout, memory: Memory<'a>) -> Self;
 }
 
 impl<'a, T: Element, const N: usize, M: Mode> Form<'a> for Accessor<'a, T, N, M> {
@@ -34,7 +34,7 @@ impl<'a, T: Element, const N: usize, M: Mode> Form<'a> for Accessor<'a, T, N, M>
     }
 
     #[inline]
-    unsafe fn assemble(data: *mut u8, layout: &Layout, _: &Device) -> Self {
+    unsafe fn assemble(data: *mut u8, layout: &Layout, _: Memory<'a>) -> Self {
         // SAFETY: the caller's promise carries over.
         unsafe { Self::new(RawAccessor::new(data.cast(), layout)) }
     }
@@ -50,9 +50,9 @@ impl<'a, T: Element, const N: usize, I: PackedIndex, M: Mode> Form<'a> for Packe
     }
 
     #[inline]
-    unsafe fn assemble(data: *mut u8, layout: &Layout, device: &Device) -> Self {
+    unsafe fn assemble(data: *mut u8, layout: &Layout, memory: Memory<'a>) -> Self {
         // SAFETY: the caller's promise carries over.
-        unsafe { Self::new(RawAccessor::new(data.cast(), layout), device) }
+        unsafe { Self::new(RawAccessor::new(data.cast(), layout), memory) }
     }
 }
 
@@ -110,8 +110,11 @@ macro_rules! into_accessor {
             fn open<A: Form<'a, Mode = $mode>>(self) -> Result<A> {
                 A::check(self.dtype(), self.layout(), self.device())?;
                 // SAFETY: this type of tensor promises for `'a` what the mode needs, and one that
-                // writes is used up.
-                Ok(unsafe { A::assemble(self.data_ptr()?.as_ptr(), self.layout(), self.device()) })
+                // writes is used up. Its memory is borrowed for `'a` too.
+                Ok(unsafe {
+                    let memory = std::mem::transmute::<Memory<'_>, Memory<'a>>(self.memory()?);
+                    A::assemble(self.data_ptr()?.as_ptr(), self.layout(), memory)
+                })
             }
         }
     )*};

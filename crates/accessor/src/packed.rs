@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
-use axten_tensor_core::{Device, Element, Error, Int, Result, error};
+use axten_tensor_core::{Device, Element, Error, Int, Memory, Result, error};
 
 use crate::raw::{self, Above, PackedIndex, Rank, RawAccessor};
 use crate::{Accessor, Mode, Read, ReadWrite, Readable, Write};
@@ -31,8 +31,7 @@ use crate::{Accessor, Mode, Read, ReadWrite, Readable, Write};
 pub struct PackedAccessor<'a, T, const N: usize, I, M = Read> {
     /// It keeps an [`Accessor`]'s promise, on its own device.
     raw: RawAccessor<T, N, I>,
-    /// The device's name and index, unless its memory is the host's.
-    remote: Option<(&'static str, usize)>,
+    memory: Memory<'a>,
     borrow: PhantomData<(&'a (), M)>,
 }
 
@@ -57,10 +56,10 @@ unsafe impl<T: Element, const N: usize, I: PackedIndex, M: Mode> Sync for Packed
 impl<'a, T: Element, const N: usize, I: PackedIndex, M: Mode> PackedAccessor<'a, T, N, I, M> {
     /// # Safety
     ///
-    /// `raw` keeps the promise of the field, on `device`.
+    /// `raw` keeps the promise of the field, in `memory`.
     #[inline]
-    pub(crate) unsafe fn new(raw: RawAccessor<T, N, I>, device: &Device) -> Self {
-        Self { raw, remote: (!device.is_host()).then(|| (device.name(), device.index())), borrow: PhantomData }
+    pub(crate) unsafe fn new(raw: RawAccessor<T, N, I>, memory: Memory<'a>) -> Self {
+        Self { raw, memory, borrow: PhantomData }
     }
 
     /// The C struct to hand to a kernel, which may write through it only if this may.
@@ -69,10 +68,16 @@ impl<'a, T: Element, const N: usize, I: PackedIndex, M: Mode> PackedAccessor<'a,
         &self.raw
     }
 
+    /// The memory that it points into, by which a backend orders a kernel among that memory's other uses.
+    #[inline]
+    pub fn memory(&self) -> Memory<'a> {
+        self.memory
+    }
+
     /// Whether its memory is the host's, so that it can be indexed here.
     #[inline]
     pub fn is_host(&self) -> bool {
-        self.remote.is_none()
+        self.memory.device().is_host()
     }
 
     /// The extent of each axis.
@@ -104,7 +109,7 @@ impl<'a, T: Element, const N: usize, I: PackedIndex, M: Mode> PackedAccessor<'a,
     /// Borrows it again for a shorter time, so that a view does not use it up.
     #[inline]
     pub fn reborrow(&mut self) -> PackedAccessor<'_, T, N, I, M> {
-        PackedAccessor { raw: self.raw, remote: self.remote, borrow: PhantomData }
+        PackedAccessor { raw: self.raw, memory: self.memory, borrow: PhantomData }
     }
 
     /// Swaps two axes.
@@ -122,23 +127,23 @@ impl<'a, T: Element, const N: usize, I: PackedIndex, M: Mode> PackedAccessor<'a,
         Rank<N>: Above<L>,
     {
         self.raw.assert_within(0, index);
-        PackedAccessor { raw: self.raw.select(0, index), remote: self.remote, borrow: PhantomData }
+        PackedAccessor { raw: self.raw.select(0, index), memory: self.memory, borrow: PhantomData }
     }
 
     /// It as an [`Accessor`], with all of that type's methods, or an error that names its device.
     #[inline]
     pub fn on_host(self) -> Result<Accessor<'a, T, N, M>> {
-        match self.remote {
-            // SAFETY: the memory is the host's, and this is used up.
-            None => Ok(unsafe { Accessor::new(self.raw.widen()) }),
-            Some(device) => Err(not_on_host(device)),
+        if !self.is_host() {
+            return Err(not_on_host(self.memory.device()));
         }
+        // SAFETY: the memory is the host's, and this is used up.
+        Ok(unsafe { Accessor::new(self.raw.widen()) })
     }
 
     #[inline(always)]
     #[track_caller]
     fn checked_element(&self, index: [usize; N]) -> *mut T {
-        match (Self { raw: self.raw, remote: self.remote, borrow: PhantomData }).on_host() {
+        match (Self { raw: self.raw, memory: self.memory, borrow: PhantomData }).on_host() {
             Ok(accessor) => accessor.checked_element(index),
             Err(error) => panic!("{error}"),
         }
@@ -146,8 +151,8 @@ impl<'a, T: Element, const N: usize, I: PackedIndex, M: Mode> PackedAccessor<'a,
 }
 
 #[cold]
-fn not_on_host((name, index): (&str, usize)) -> Error {
-    error!(Device, "only host memory can be indexed here, but this packed accessor is on {name}:{index}")
+fn not_on_host(device: &Device) -> Error {
+    error!(Device, "only host memory can be indexed here, but this packed accessor is on {device}")
 }
 
 /// Panics out of bounds, and for a tensor that is not on the host.
