@@ -9,11 +9,23 @@
 pub use axten_accessor as accessor;
 #[doc(inline)]
 pub use axten_backend_cpu as cpu;
+#[cfg(feature = "cuda")]
+#[doc(inline)]
+pub use axten_backend_cuda as cuda;
 #[doc(inline)]
 pub use axten_infershape_macros::{facade_kernel as kernel, facade_op as op};
+#[cfg(feature = "dlpack")]
+#[doc(inline)]
+pub use axten_interop::dlpack;
+#[cfg(feature = "ndarray")]
+#[doc(inline)]
+pub use axten_interop::ndarray;
 #[cfg(feature = "npy")]
 #[doc(inline)]
 pub use axten_interop::npy;
+#[cfg(feature = "npz")]
+#[doc(inline)]
+pub use axten_interop::npz;
 #[cfg(feature = "safetensors")]
 #[doc(inline)]
 pub use axten_interop::safetensors;
@@ -42,6 +54,7 @@ pub mod prelude {
         GatherExt, IndexCopyExt, IndexCopyInPlaceExt, IndexSelectExt, PadExt, RepeatInterleaveExt, RollExt, ScatterExt,
         ScatterInPlaceExt, cat, stack,
     };
+    pub use crate::ops::{AllExt, AnyExt, ArgmaxExt, ArgminExt, MaxExt, MeanExt, MinExt};
     pub use crate::ops::{Repeats, SumExt, TileExt, TileGradExt};
     pub use crate::{
         AnyMeta, AnyTensor, AsTensor, AsTensorMut, Attrs, Cast, Count, DType, Device, Element, Extent, Float, Meta, Op,
@@ -57,3 +70,23 @@ mod writing_an_op {}
 #[cfg(doctest)]
 #[doc = include_str!("../guides/writing-a-backend.md")]
 mod writing_a_backend {}
+
+#[cfg(all(doctest, feature = "cuda"))]
+#[doc = include_str!("../guides/cuda.md")]
+mod cuda_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../guides/readme.md")]
+mod readme_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../guides/tensors.md")]
+mod tensors_page {}
+
+#[cfg(all(doctest, feature = "safetensors"))]
+#[doc = include_str!("../guides/interop.md")]
+mod interop_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../guides/ops.md")]
+mod ops_page {}

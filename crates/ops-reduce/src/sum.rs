@@ -82,7 +82,6 @@ mod cuda {
 
     #[kernel(op = sum, backend = "cuda")]
     fn on_cuda(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
-        // SAFETY: the reducer touches no memory, and `run` writes every element.
-        unsafe { SUM.run(x, axes, out.uninit()?) }
+        crate::cuda::run(&SUM, x, axes, out)
     }
 }
