@@ -1,21 +1,27 @@
-//! Tensors in and out of axten. Each format is a feature.
+//! Tensors in and out of axten. Each format is a feature, and a module of the same name.
 //!
-//! | feature | module | format |
+//! | feature | default | what it is |
 //! | --- | --- | --- |
-//! | `npy` (default) | `npy` | NumPy's file of one array |
+//! | `npy` | yes | NumPy's file of one array |
+//! | `npz` | yes | NumPy's archive of arrays |
+//! | `safetensors` | yes | model weights, in one file or in shards |
+//! | `dlpack` | no | memory shared with PyTorch, NumPy, CuPy and others |
+//! | `ndarray` | no | views and arrays of the `ndarray` crate |
 //!
 //! Of axten it depends only on the core. Tensors are loaded to the CPU, so a program that does not
 //! use the `axten` crate must link that backend itself, with `use axten_backend_cpu as _;`.
 
-#[cfg(feature = "_files")]
+#[cfg(feature = "dlpack")]
+pub mod dlpack;
+#[cfg(any(feature = "dlpack", feature = "safetensors"))]
+mod foreign;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 mod io;
+#[cfg(feature = "ndarray")]
+pub mod ndarray;
 #[cfg(feature = "npy")]
 pub mod npy;
+#[cfg(feature = "npz")]
+pub mod npz;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
-
-/// Whether every byte is 0 or 1. It never stops early, which lets it use vectors.
-#[cfg(feature = "safetensors")]
-fn are_bools(bytes: &[u8]) -> bool {
-    bytes.iter().fold(0, |seen, byte| seen | byte) <= 1
-}

@@ -1,6 +1,6 @@
 //! What the file formats share: everything but their headers.
 
-#[cfg(feature = "_archives")]
+#[cfg(any(feature = "npz", feature = "safetensors"))]
 pub mod archive;
 pub mod read;
 pub mod replace;

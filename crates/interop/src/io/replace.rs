@@ -9,21 +9,26 @@ use axten_tensor_core::Result;
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
 
-/// Makes the `len` bytes that `write` writes the contents of `path`. They go to a new file beside it,
+/// The system frees a replaced file's pages and blocks when it is last closed. From this size on that
+/// takes far longer than starting a thread to do it.
+const SLOW_TO_FREE: u64 = 16 << 20;
+
+/// Makes what `write` writes, at least `len` bytes, the contents of `path`. It goes to a new file beside it,
 /// which is then renamed, so after a failure or a kill the old file is whole.
 ///
 /// A symbolic link is followed, and an old file's permissions are kept. A pipe or a device cannot be
 /// replaced, and is written directly.
 pub fn file(path: &Path, len: u64, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     // A rename asks only for the folder's permission, so this is what protects a read-only file.
-    let permissions = match File::options().write(true).open(path) {
+    let old = match File::options().write(true).open(path) {
         Ok(mut old) => match old.metadata()? {
-            metadata if metadata.is_file() => Some(metadata.permissions()),
+            metadata if metadata.is_file() => Some((old, metadata)),
             _ => return write(&mut old),
         },
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(error) => return Err(error.into()),
     };
+    let permissions = old.as_ref().map(|(_, metadata)| metadata.permissions());
     let target = follow_links(path);
     let folder = target.parent().unwrap_or(Path::new(""));
     let mut new = tempfile::Builder::new().make_in(folder, |path| create(path, permissions.as_ref()))?;
@@ -32,13 +37,19 @@ pub fn file(path: &Path, len: u64, write: impl FnOnce(&mut File) -> Result<()>) 
     }
     reserve(new.as_file(), len)?;
     write(new.as_file_mut())?;
-    new.persist(&target).map_err(io::Error::from)?;
+    // Unlike `persist`, this replaces an open file on Windows too.
+    fs::rename(new.path(), &target)?;
+    new.disable_cleanup(true);
+    if let Some((old, _)) = old.filter(|(_, metadata)| metadata.len() >= SLOW_TO_FREE) {
+        // If no thread can start, the file is closed here.
+        let _ = std::thread::Builder::new().spawn(|| drop(old));
+    }
     Ok(())
 }
 
 /// Runs `body` with the file at `path`, if there is one, while no other update in its folder runs.
 /// Two processes that each add a tensor to one archive would otherwise lose one.
-#[cfg(feature = "_archives")]
+#[cfg(any(feature = "npz", feature = "safetensors"))]
 pub fn update(path: &Path, body: impl FnOnce(Option<File>) -> Result<()>) -> Result<()> {
     // The file itself cannot be locked, since it is replaced and may not exist. Some systems lock no folders.
     let _turn = File::open(follow_links(path).with_file_name(".")).and_then(|folder| folder.lock().map(|()| folder));

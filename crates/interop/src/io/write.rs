@@ -8,7 +8,7 @@ use axten_tensor_core::{Result, Tensor, TensorRef};
 const STAGE: usize = 4 << 20;
 
 /// Writes that are smaller than this are gathered, so that small tensors share a system call.
-#[cfg(feature = "_archives")]
+#[cfg(any(feature = "npz", feature = "safetensors"))]
 pub const BUFFER: usize = 256 << 10;
 
 /// Writes the elements in row-major order and this machine's byte order, from any strides and device.

@@ -107,15 +107,15 @@ fn reversed_axes(rank: usize) -> Vec<usize> {
 }
 
 /// A tensor that is known to fit the format.
-struct Encoded<'a> {
+pub(crate) struct Encoded<'a> {
     header: Vec<u8>,
     /// The view whose row-major order is the file's.
     data: TensorRef<'a>,
-    len: u64,
+    pub len: u64,
 }
 
 impl<'a> Encoded<'a> {
-    fn new(tensor: &TensorRef<'a>) -> Result<Self> {
+    pub fn new(tensor: &TensorRef<'a>) -> Result<Self> {
         let transposed = tensor.permute(reversed_axes(tensor.rank()))?;
         let fortran_order = transposed.is_contiguous() && !tensor.is_contiguous();
         let header = header::encode(tensor.dtype(), fortran_order, tensor.shape())?;
@@ -123,7 +123,7 @@ impl<'a> Encoded<'a> {
         Ok(Self { header, data: if fortran_order { transposed } else { tensor.clone() }, len })
     }
 
-    fn write(&self, writer: &mut dyn Write) -> Result<()> {
+    pub fn write(&self, writer: &mut dyn Write) -> Result<()> {
         writer.write_all(&self.header)?;
         write::elements(writer, &self.data)?;
         Ok(writer.flush()?)

@@ -5,12 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use axten_tensor_core::{DType, Device, Foreign, Layout, Result, Tensor, ensure, error};
+use axten_tensor_core::{Device, Foreign, Layout, Result, Tensor, ensure, error};
 use memmap2::Mmap;
 use safetensors::tensor::TensorInfo;
 
 use super::Metadata;
 use super::header::{Header, dtype_from};
+use crate::foreign;
 use crate::io::read::Stored;
 
 pub struct Shard<'a> {
@@ -93,14 +94,13 @@ impl<'a> Shard<'a> {
     }
 }
 
-/// A tensor over `data`, which is part of `map`; or a copy, if those bytes are no valid elements as they lie.
+/// A tensor over `data`, which is part of `map`.
 fn lend(map: &Arc<Mmap>, data: &[u8], stored: &Stored<'_>) -> Result<Tensor> {
-    let is_aligned = data.as_ptr().addr().is_multiple_of(stored.dtype.align());
-    if stored.swapped || !is_aligned || stored.dtype == DType::Bool && !crate::are_bools(data) {
+    if stored.swapped {
         return stored.copy(data);
     }
     let (address, owner) = (NonNull::from(data).cast(), Box::new(Arc::clone(map)));
     let memory = Foreign { address, bytes: data.len(), device: Device::cpu()?, read_only: true, owner };
-    // SAFETY: the elements are valid, the owner keeps them mapped, and whoever mapped them promised that they stay.
-    unsafe { Tensor::from_foreign(memory, stored.dtype, Layout::contiguous(stored.shape)?) }
+    // SAFETY: the owner keeps the bytes mapped, and whoever mapped them promised that they stay as they are.
+    unsafe { foreign::wrap(memory, stored.dtype, Layout::contiguous(stored.shape)?) }
 }

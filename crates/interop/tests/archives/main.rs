@@ -1,6 +1,8 @@
 //! The formats that hold tensors by name.
 
 mod bad_safetensors;
+mod mutations;
+mod npz_files;
 mod safetensors_files;
 mod shards;
 
