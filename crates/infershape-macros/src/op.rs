@@ -12,6 +12,7 @@ struct Op {
     common: Common,
     name: String,
     is_method: bool,
+    is_compact: bool,
     dispatch: usize,
     view: Option<Expr>,
     docs: Vec<Attribute>,
@@ -43,16 +44,17 @@ impl Op {
     fn parse(core: Path, options: TokenStream, mut rule: ItemFn) -> Result<Self> {
         let function = rule.sig.ident.clone();
         let (mut name, mut is_method, mut dispatch, mut view) = (function.unraw().to_string(), false, None, None);
+        let mut is_compact = false;
         let common = Common::parse(core, options, |option| {
             match option.path.require_ident()?.to_string().as_str() {
                 "name" => name = option.value()?.parse::<LitStr>()?.value(),
                 "method" => is_method = true,
+                "compact" => is_compact = true,
                 "dispatch" => dispatch = Some(option.value()?.parse::<Ident>()?),
                 "view" => view = Some(option.value()?.parse()?),
                 _ => {
-                    return Err(
-                        option.error("the options are `method`, `name`, `dispatch`, `view`, `link` and `crate`")
-                    );
+                    return Err(option
+                        .error("the options are `method`, `compact`, `name`, `dispatch`, `view`, `link` and `crate`"));
                 }
             }
             Ok(())
@@ -73,7 +75,21 @@ impl Op {
         let docs = rule.attrs.extract_if(.., |attribute| attribute.path().is_ident("doc")).collect();
         let (visibility, marker) = (rule.vis.clone(), type_name(&function, "Op"));
         rule.sig.ident = Ident::new("rule", function.span());
-        Ok(Self { common, name, is_method, dispatch, view, docs, visibility, function, marker, params, outputs, rule })
+        Ok(Self {
+            common,
+            name,
+            is_method,
+            is_compact,
+            dispatch,
+            view,
+            docs,
+            visibility,
+            function,
+            marker,
+            params,
+            outputs,
+            rule,
+        })
     }
 
     /// The parameters of a typed call, from the `skip`th on.
@@ -129,6 +145,11 @@ impl Op {
             "The op [`{}`]: its constants and inference. A value of this type is a prepared call.",
             function.unraw()
         );
+        let (run, run_into) = if self.is_compact {
+            (quote!(#core::Op::call_for_tensor), quote!(#core::Op::call_into_tensor))
+        } else {
+            (quote!(#core::__private::call::<#outputs>), quote!(#core::__private::call_into::<#outputs>))
+        };
         quote! {
             #[doc = #doc]
             #[derive(Debug)]
@@ -182,11 +203,11 @@ impl Op {
 
                 // These two are not generic, so each is compiled once, here, with the op as a constant.
                 fn run(#args: &[#core::Arg<'_>; #count]) -> #core::Result<#values> {
-                    #core::__private::call::<#outputs>(Self::op(), #args)
+                    #run(Self::op(), #args)
                 }
 
                 fn run_into(#args: &[#core::Arg<'_>; #count], #out: #destinations) -> #core::Result<()> {
-                    #core::__private::call_into::<#outputs>(Self::op(), #args, #out)
+                    #run_into(Self::op(), #args, #out)
                 }
             }
         }

@@ -11,6 +11,7 @@ mod ints;
 mod layout;
 mod meta;
 mod op;
+mod operators;
 mod registry;
 mod small_vec;
 mod tensor;
@@ -23,11 +24,13 @@ pub use dtype::{
 pub use error::{Error, ErrorKind, Result};
 pub use ints::{Dims, Int, IntList};
 pub use layout::{CopyAxis, CopyPlan, Layout, Loops, MAX_RANK, Slice, SliceRange, shape};
+pub use layout::{MapAxis, MapPlan};
 pub use meta::{Extent, Meta, ValueMeta};
 pub use op::{
     Arg, Arity, Attr, Attrs, Count, Counts, Destination, FromArg, HostRead, Input, Kernel, KernelCall, KernelParam, Op,
     Output, OutputKind, OutputMeta, Outputs, Param, ParamKind, Pass, Passed, Prepared, Role, RuleParam, TensorArg,
 };
+pub use op::{InPlace, Operand, OperandMeta, Operands, Target};
 pub use small_vec::SmallVec;
 pub use tensor::{AsTensor, AsTensorMut, Foreign, Tensor, TensorMut, TensorRef, WriteOnly};
 pub use value::Value;

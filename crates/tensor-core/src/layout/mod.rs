@@ -10,6 +10,7 @@
 //! be any number. Arithmetic on strides therefore wraps.
 
 mod axes;
+mod map_plan;
 mod plan;
 mod reshape;
 pub mod shape;
@@ -21,6 +22,7 @@ use std::ops::Range;
 
 use axes::Axes;
 pub(crate) use axes::INLINE_RANK;
+pub use map_plan::{MapAxis, MapPlan};
 pub use plan::{CopyAxis, CopyPlan, Loops};
 pub use slice::{Slice, SliceRange};
 

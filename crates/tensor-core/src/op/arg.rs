@@ -16,6 +16,8 @@ pub enum Arg<'a> {
     Tensor(&'a TensorRef<'a>),
     /// A tensor without data, for inference.
     Meta(&'a Meta),
+    /// The call's own destination, as an operand.
+    InPlace(&'a super::InPlace),
     /// A list of tensors, or of counts that mixes numbers and tensors.
     List(&'a [Arg<'a>]),
     /// A value that is no tensor.
@@ -56,6 +58,7 @@ impl fmt::Display for Arg<'_> {
             Self::Absent => f.write_str("nothing"),
             Self::Tensor(tensor) => write!(f, "a tensor {}", tensor.meta()),
             Self::Meta(meta) => write!(f, "the description {meta}, which has no data"),
+            Self::InPlace(destination) => write!(f, "the destination {}", destination.meta),
             Self::List(items) => write!(f, "a list of {}", items.len()),
             Self::Value(value) => write!(f, "a value of kind {}", value.kind()),
             Self::Scalar(value) => value.fmt(f),

@@ -145,7 +145,8 @@ impl Op {
     #[inline(always)]
     fn input_dtype(&self, args: &[Arg<'_>]) -> Option<DType> {
         self.params.iter().zip(args).skip(self.dispatch).find_map(|(param, arg)| match (param.kind, arg) {
-            (ParamKind::Tensor, Arg::Tensor(tensor))
+            (ParamKind::Operand, Arg::InPlace(destination)) => Some(destination.meta.dtype()),
+            (ParamKind::Tensor | ParamKind::Operand, Arg::Tensor(tensor))
             | (ParamKind::TensorList, Arg::List([Arg::Tensor(tensor), ..])) => Some(tensor.dtype()),
             _ => None,
         })
@@ -157,7 +158,10 @@ impl Op {
         let mut found = None;
         for (param, arg) in self.params.iter().zip(args) {
             match (param.kind, arg) {
-                (ParamKind::Tensor, Arg::Tensor(tensor)) => agree(&mut found, param, tensor.home())?,
+                (ParamKind::Tensor | ParamKind::Operand, Arg::Tensor(tensor)) => {
+                    agree(&mut found, param, tensor.home())?;
+                }
+                (ParamKind::Operand, Arg::InPlace(destination)) => agree(&mut found, param, &destination.device)?,
                 (ParamKind::Device, Arg::Device(device)) => agree(&mut found, param, device)?,
                 (ParamKind::TensorList, Arg::List(items)) => {
                     for item in *items {

@@ -11,7 +11,8 @@ use crate::{DType, Device, Int, IntList, Meta, Result, Scalar, Tensor, TensorMut
 /// | the rule takes | the caller passes |
 /// | --- | --- |
 /// | `&Meta`, [`HostRead`] | a [`TensorArg`]: a tensor of any sort, or for inference a [`Meta`] |
-/// | `Option<&Meta>` | the same, or an `Option<&Tensor>` |
+/// | [`OperandMeta`](crate::OperandMeta) | the same, any number, or an [`InPlace`](crate::InPlace) |
+/// | `Option<&Meta>` | a [`TensorArg`], or an `Option<&Tensor>` |
 /// | `&[Meta]` | an array, slice or `Vec` of those |
 /// | [`ValueMeta<V>`] | a `&V`, or for inference a `ValueMeta<V>` |
 /// | [`Counts`] | an [`IntList`], a tensor, or a list of tensors or of [`Count`]s |

@@ -86,6 +86,7 @@ enum Seen {
     Absent,
     /// With its bytes, if the host reads it.
     Tensor(Meta, Option<Vec<u8>>),
+    InPlace(Meta),
     List(Vec<Seen>),
     Value(TypeId),
     Scalar(Scalar),
@@ -103,6 +104,7 @@ impl Seen {
             Arg::Tensor(tensor) => {
                 Self::Tensor(tensor.meta(), (kind == ParamKind::HostRead).then(|| tensor.to_bytes()).transpose()?)
             }
+            Arg::InPlace(destination) => Self::InPlace(destination.meta.clone()),
             Arg::List(items) => Self::List(items.iter().map(|&item| Self::new(kind, item)).collect::<Result<_>>()?),
             Arg::Value(value) => Self::Value((value as &dyn Any).type_id()),
             Arg::Scalar(value) => Self::Scalar(value),
@@ -128,6 +130,7 @@ impl Seen {
                 };
                 meta.dtype() == tensor.dtype() && meta.admits(tensor.shape()) && bytes.as_ref().is_none_or(same_bytes)
             }
+            (Self::InPlace(seen), Arg::InPlace(destination)) => *seen == destination.meta,
             (Self::List(seen), Arg::List(items)) => Self::all_match(seen, items),
             (Self::Value(seen), Arg::Value(value)) => *seen == (value as &dyn Any).type_id(),
             (Self::Scalar(seen), Arg::Scalar(value)) => seen.is_identical(value),

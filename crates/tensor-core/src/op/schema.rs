@@ -18,12 +18,14 @@ pub struct Param {
     pub default: Option<Arg<'static>>,
 }
 
-/// What a parameter takes. The first four are inputs, and the rest attributes.
+/// What a parameter takes. The first five are inputs, and the rest attributes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ParamKind {
     /// A tensor on the op's device.
     Tensor,
+    /// A tensor on the op's device, a number, or the destination: [`Operand`](crate::Operand).
+    Operand,
     /// A tensor on any device, whose values the shape rule reads: [`HostRead`](crate::HostRead).
     HostRead,
     /// Any number of tensors on the op's device.
@@ -57,7 +59,7 @@ pub enum ParamKind {
 impl ParamKind {
     /// Whether a call by name takes it among the inputs, not the attributes.
     pub const fn is_input(self) -> bool {
-        matches!(self, Self::Tensor | Self::HostRead | Self::TensorList | Self::Value)
+        matches!(self, Self::Tensor | Self::Operand | Self::HostRead | Self::TensorList | Self::Value)
     }
 
     pub(super) const fn is_number(self) -> bool {
@@ -68,6 +70,7 @@ impl ParamKind {
     pub const fn description(self) -> &'static str {
         match self {
             Self::Tensor => "a tensor",
+            Self::Operand => "a tensor or a number",
             Self::HostRead => "a host-read tensor",
             Self::TensorList => "a list of tensors",
             Self::Value => "a value that is no tensor",
@@ -174,8 +177,8 @@ impl Arity {
 
     pub(super) const fn count(&mut self, kind: ParamKind, optional: bool) {
         match kind {
-            ParamKind::Tensor | ParamKind::HostRead if optional => self.optional += 1,
-            ParamKind::Tensor | ParamKind::HostRead => self.tensors += 1,
+            ParamKind::Tensor | ParamKind::Operand | ParamKind::HostRead if optional => self.optional += 1,
+            ParamKind::Tensor | ParamKind::Operand | ParamKind::HostRead => self.tensors += 1,
             ParamKind::TensorList => self.lists += 1,
             ParamKind::Value => self.values += 1,
             _ => {}
