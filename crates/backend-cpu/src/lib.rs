@@ -6,6 +6,7 @@
 mod convert;
 mod copy;
 mod machine;
+pub mod map;
 mod memory;
 pub mod parallel;
 pub mod reduce;

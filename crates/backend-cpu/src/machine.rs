@@ -50,6 +50,17 @@ impl VectorLevel {
         body()
     }
 
+    /// Runs `body` built for AVX2 if this level has that, and else for the target's baseline. Mark the closure, and
+    /// all that it calls, `#[inline(always)]`. It builds in half the time of a dispatch to every level.
+    #[inline(always)]
+    pub fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        if let Some(avx2) = self.0.as_avx2() {
+            return fearless_simd::Simd::vectorize(avx2, body);
+        }
+        body()
+    }
+
     /// It as the level that `fearless_simd::dispatch!` takes, for kernels of your own.
     #[inline]
     pub fn simd(self) -> Level {

@@ -1,0 +1,271 @@
+//! Cutting the loops into tiles, and turning each into rows.
+//!
+//! A tile whose innermost loop is long is run row by row. One whose rows are short is run as a single row. Either
+//! way, a side that does not lie as those rows need is *packed*: the copy engine moves it through scratch memory.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use axten_tensor_core::{Dims, MapAxis, MapPlan};
+
+use super::row::{Job, Pointers, Rows, SIDES};
+use crate::copy::nest::{Axis, Nest, Place};
+use crate::copy::tiles::even_size;
+use crate::{copy, parallel};
+
+/// From this many elements, a row is worth a call of its own.
+const LONG_ROW: usize = 128;
+
+/// So few rows are run one by one in less time than packing them takes.
+const FEW_ROWS: usize = 8;
+
+/// Scratch memory that stays in the nearest cache, for sides that are packed once and used by many tiles.
+const NEAR: usize = 24 << 10;
+
+/// Scratch memory for sides that are packed for each tile, which must be large enough to pay for the engine's tables.
+const FAR: usize = 192 << 10;
+
+/// The bytes of an input that a tile keeps together, whatever the output's order.
+const SOURCE_LINE: usize = 256;
+
+const CACHE_LINE: usize = 64;
+
+/// Runs `job` over `plan`.
+///
+/// # Safety
+///
+/// `origin` has the first element of each side, and the plan stays within them. Nothing else reaches the output.
+#[inline(never)]
+pub(super) unsafe fn walk(job: &mut Job<'_>, plan: &MapPlan, mut origin: Pointers) {
+    let mut widths = [0; SIDES];
+    widths.iter_mut().zip(&job.sides).for_each(|(width, side)| *width = side.width());
+    let in_bytes = |strides: [isize; SIDES]| std::array::from_fn(|side| strides[side] * widths[side] as isize);
+    origin.advance(&in_bytes(plan.starts), 1);
+    let mut loops: Dims<_> =
+        plan.axes.iter().map(|axis| MapAxis { strides: in_bytes(axis.strides), ..*axis }).collect();
+    if loops.is_empty() {
+        loops.push(MapAxis { len: 1, strides: widths.map(|width| width as isize) });
+    }
+    let (numel, widths) = (plan.numel(), &widths[..job.sides.len()]);
+    let work = job.work(numel);
+    let (inner, outer) = (loops[loops.len() - 1], &loops[..loops.len() - 1]);
+    let is_in_rows = |side: usize| inner.strides[side] == 0 || inner.strides[side] == widths[side] as isize;
+    if numel <= FEW_ROWS * inner.len && !parallel::may_use_threads(work) && (0..widths.len()).all(is_in_rows) {
+        job.sides.iter_mut().zip(inner.strides).for_each(|(side, stride)| side.repeats = stride == 0);
+        let mut buffers = MaybeUninit::uninit();
+        let mut rows = Rows::new(job, &mut buffers);
+        // SAFETY: these are the plan's rows.
+        return for_each_step(outer, origin, &mut |at| unsafe { rows.run(at, inner.len) });
+    }
+    let mut tiling = Tiling::new(&loops, widths, NEAR);
+    if !tiling.packs_once() {
+        tiling = Tiling::new(&loops, widths, FAR);
+    }
+    job.sides.iter_mut().zip(tiling.ways).for_each(|(side, way)| side.repeats = way == Way::Repeats);
+    // SAFETY: the tiles make up the plan, and share no element of the output.
+    let run = |range, scratch| job.level.scope(|| unsafe { tiling.run(job, origin, range, scratch) });
+    parallel::for_each_range(tiling.count(), work, |range| match tiling.scratch {
+        0..=1024 => with_scratch::<1024>(range, &run),
+        1025..=NEAR => with_scratch::<NEAR>(range, &run),
+        _ => with_scratch::<FAR>(range, &run),
+    });
+}
+
+/// A frame is probed page by page, so a small call must not have a large one.
+#[inline(never)]
+fn with_scratch<const BYTES: usize>(range: Range<usize>, body: &dyn Fn(Range<usize>, *mut u8)) {
+    #[repr(align(64))]
+    struct Scratch<const BYTES: usize>([u8; BYTES]);
+    body(range, MaybeUninit::<Scratch<BYTES>>::uninit().as_mut_ptr().cast());
+}
+
+/// How the rows of a tile reach one side.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Direct,
+    Repeats,
+    /// Through scratch memory, at this offset.
+    Packed(usize),
+}
+
+/// All strides are in bytes.
+struct Tiling<'a> {
+    loops: &'a [MapAxis],
+    widths: &'a [usize],
+    /// A tile's length along each loop. The last tile along a loop may be shorter.
+    sizes: Dims<usize>,
+    /// The loops from this one on make up a row.
+    row_start: usize,
+    ways: [Way; SIDES],
+    scratch: usize,
+}
+
+impl<'a> Tiling<'a> {
+    fn new(loops: &'a [MapAxis], widths: &'a [usize], scratch: usize) -> Self {
+        let sizes = tile_sizes(loops, widths, (scratch - SIDES * CACHE_LINE) / widths.iter().sum::<usize>());
+        let row_start = if sizes[loops.len() - 1] >= LONG_ROW { loops.len() - 1 } else { 0 };
+        let mut tiling = Self { loops, widths, sizes, row_start, ways: [Way::Direct; _], scratch: 0 };
+        let count: usize = tiling.sizes.iter().product();
+        for (side, &width) in widths.iter().enumerate() {
+            let (mut repeats, mut is_direct, mut step) = (true, true, width);
+            for (axis, &size) in loops.iter().zip(&tiling.sizes).skip(row_start).rev().filter(|(_, size)| **size > 1) {
+                repeats &= axis.strides[side] == 0;
+                is_direct &= axis.strides[side] == step as isize;
+                // A shorter last tile leaves a gap before the next loop's steps.
+                step = if size == axis.len { step.saturating_mul(size) } else { usize::MAX >> 1 };
+            }
+            if !is_direct {
+                tiling.ways[side] = if repeats { Way::Repeats } else { Way::Packed(tiling.scratch) };
+                tiling.scratch += if repeats { 0 } else { (count * width).next_multiple_of(CACHE_LINE) };
+            }
+        }
+        tiling
+    }
+
+    /// Whether there is one tile, or something is packed and all of that serves the following tiles too.
+    fn packs_once(&self) -> bool {
+        let Some((cut, _)) = self.loops.iter().zip(&self.sizes).rfind(|(axis, size)| **size < axis.len) else {
+            return true;
+        };
+        let stays = |(way, stride): (&Way, isize)| !matches!(way, Way::Packed(_)) || stride == 0;
+        self.scratch > 0 && cut.len > FAR / NEAR && self.ways.iter().zip(cut.strides).all(stays)
+    }
+
+    fn count(&self) -> usize {
+        self.loops.iter().zip(&self.sizes).map(|(axis, &size)| axis.len.div_ceil(size)).product()
+    }
+
+    /// Runs these tiles, counted in row-major order.
+    unsafe fn run(&self, job: &Job<'_>, origin: Pointers, range: Range<usize>, scratch: *mut u8) {
+        let mut buffers = MaybeUninit::uninit();
+        let mut rows = Rows::new(job, &mut buffers);
+        let mut tile: Dims<_> = self.loops.iter().copied().collect();
+        let mut walked = tile.clone();
+        let mut starts = self.starts_of(range.start);
+        // The tile of each input that its scratch memory holds.
+        let mut held = Pointers([std::ptr::null_mut(); _]);
+        for _ in range {
+            let mut at = origin;
+            for (index, axis) in self.loops.iter().enumerate() {
+                at.advance(&axis.strides, starts[index]);
+                let len = self.sizes[index].min(axis.len - starts[index]);
+                if std::mem::replace(&mut tile[index].len, len) != len {
+                    held.0.fill(std::ptr::null_mut());
+                }
+                walked[index].len = len;
+            }
+            let mut first = at;
+            // SAFETY: the tile lies within each side, and each packed side has room for it in the scratch memory.
+            unsafe {
+                for (side, &way) in self.ways.iter().enumerate() {
+                    let Way::Packed(offset) = way else { continue };
+                    first.0[side] = scratch.add(offset);
+                    if std::mem::replace(&mut held.0[side], at.0[side]) != at.0[side] {
+                        self.lay_out(side, &tile, &mut walked);
+                        if side > 0 {
+                            let place = Place { src: at.0[side], dst: first.0[side] };
+                            self.copy(side, &tile, &walked, place, job.sides[side].frozen);
+                        }
+                    }
+                }
+                let (outer, row) = walked.split_at(self.row_start);
+                let len = row.iter().map(|axis| axis.len).product();
+                for_each_step(outer, first, &mut |at| rows.run(at, len));
+                if let Way::Packed(_) = self.ways[0] {
+                    self.copy(0, &walked, &tile, Place { src: first.0[0], dst: at.0[0] }, false);
+                }
+            }
+            for ((start, size), axis) in starts.iter_mut().zip(&self.sizes).zip(self.loops).rev() {
+                *start = if *start + size < axis.len { *start + size } else { 0 };
+                if *start > 0 {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Where tile `number` starts along each loop.
+    fn starts_of(&self, mut number: usize) -> Dims<usize> {
+        let mut starts: Dims<_> = self.loops.iter().map(|_| 0).collect();
+        for ((start, &size), axis) in starts.iter_mut().zip(&self.sizes).zip(self.loops).rev() {
+            if number > 0 {
+                let count = axis.len.div_ceil(size);
+                (number, *start) = (number / count, number % count * size);
+            }
+        }
+        starts
+    }
+
+    /// Gives `side` its strides in scratch memory. Rows that are the same are packed once.
+    fn lay_out(&self, side: usize, tile: &[MapAxis], packed: &mut [MapAxis]) {
+        let mut step = self.widths[side];
+        for (index, (axis, packed)) in tile.iter().zip(packed).enumerate().rev() {
+            if index >= self.row_start || axis.strides[side] != 0 {
+                packed.strides[side] = step as isize;
+                step *= axis.len;
+            }
+        }
+    }
+
+    /// Copies one side of a tile between its two layouts.
+    unsafe fn copy(&self, side: usize, from: &[MapAxis], to: &[MapAxis], place: Place, frozen: bool) {
+        let axes =
+            from.iter().zip(to).map(|(from, to)| Axis { len: to.len, src: from.strides[side], dst: to.strides[side] });
+        let mut loops = Nest::new();
+        loops.extend(axes.filter(|axis| axis.dst != 0));
+        // SAFETY: the caller names the tile. Both layouts have positive and falling strides where they are written.
+        unsafe { copy::nested(&loops, self.widths[side], place, frozen) }
+    }
+}
+
+/// A tile of up to `most` elements: whole lines of an input that runs across the output's rows, if there is one,
+/// and then as much as fits in the output's order.
+fn tile_sizes(loops: &[MapAxis], widths: &[usize], most: usize) -> Dims<usize> {
+    if loops.iter().map(|axis| axis.len).product::<usize>() <= most {
+        return loops.iter().map(|axis| axis.len).collect();
+    }
+    let mut sizes: Dims<_> = loops.iter().map(|_| 1).collect();
+    let inner = loops[loops.len() - 1];
+    let mut count = 1;
+    if let Some(side) = (1..widths.len()).find(|&side| inner.strides[side].unsigned_abs() > widths[side]) {
+        let reach = |index: &usize| loops[*index].strides[side].unsigned_abs();
+        let line = (SOURCE_LINE / widths[side]).min(most.isqrt());
+        while let Some(index) =
+            (0..loops.len()).filter(|index| sizes[*index] == 1 && reach(index) > 0).min_by_key(reach)
+        {
+            sizes[index] = loops[index].len.min(line / count);
+            count *= sizes[index];
+            if sizes[index] < loops[index].len {
+                break;
+            }
+        }
+    }
+    for (size, axis) in sizes.iter_mut().zip(loops).rev() {
+        count /= *size;
+        *size = even_size(axis.len, most / count, CACHE_LINE).max(*size);
+        count *= *size;
+    }
+    sizes
+}
+
+/// Calls `body` at each step of `loops`.
+fn for_each_step(loops: &[MapAxis], mut at: Pointers, body: &mut impl FnMut(&Pointers)) {
+    let [axis, inner @ ..] = loops else { return body(&at) };
+    for _ in 0..axis.len {
+        if inner.is_empty() {
+            body(&at);
+        } else {
+            for_each_step(inner, at, body);
+        }
+        at.advance(&axis.strides, 1);
+    }
+}
+
+impl Pointers {
+    #[inline(always)]
+    fn advance(&mut self, strides: &[isize; SIDES], steps: usize) {
+        for (pointer, stride) in self.0.iter_mut().zip(strides) {
+            *pointer = pointer.wrapping_offset(stride.wrapping_mul(steps as isize));
+        }
+    }
+}
