@@ -34,6 +34,7 @@ pub use axten_tensor_core::*;
 
 /// The built-in ops. Each has an allocating call, an `_into` call and a type for the other forms.
 pub mod ops {
+    pub use axten_ops_math::*;
     pub use axten_ops_movement::*;
     pub use axten_ops_reduce::*;
     pub use axten_ops_tile::*;
@@ -45,6 +46,8 @@ pub mod ops {
 pub mod prelude {
     /// `sqrt`, `exp` and the like for [`Float::Wide`], in kernels that are generic over the float types.
     pub use num_traits::Float as _;
+
+    pub use axten_ops_math::methods::*;
 
     pub use crate::accessor::{
         Accessor, AccessorExt, AccessorMut, AccessorMutExt, IntoAccessor, PackedAccessor, PackedAccessor32,
