@@ -152,7 +152,8 @@ impl<'a, T: Element, const N: usize, I: PackedIndex, M: Mode> PackedAccessor<'a,
 
 #[cold]
 fn not_on_host(device: &Device) -> Error {
-    error!(Device, "only host memory can be indexed here, but this packed accessor is on {device}")
+    let (name, index) = (device.name(), device.index());
+    error!(Device, "only host memory can be indexed here, but this packed accessor is on {name}:{index}")
 }
 
 /// Panics out of bounds, and for a tensor that is not on the host.
