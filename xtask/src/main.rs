@@ -10,6 +10,7 @@ mod consumer;
 mod cross;
 mod cuda;
 mod gpu_bundle;
+mod interop;
 mod long_tests;
 mod workspace;
 
@@ -36,8 +37,12 @@ enum Task {
     StandIn(cuda::Args),
     /// Writes target/gpu-bundle, which tests and times axten on a machine with a GPU.
     GpuBundle(gpu_bundle::Args),
+    /// Checks files and DLPack against NumPy, PyTorch and safetensors, which it installs.
+    Interop(interop::Args),
     /// Times axten beside its peers and the floor, and writes the results into docs/.
     Bench(bench::compare::Args),
+    /// Checks the tokens of `llama` against transformers, and times it beside PyTorch and candle.
+    Llama(bench::llama::Args),
     /// Times seeded random cases, and lists those furthest from the floor.
     Sweep(bench::sweep::Args),
     /// Times one case, for as long as a profiler needs.
@@ -64,7 +69,9 @@ impl Task {
             Self::Cross(args) => cross::run(workspace, args),
             Self::StandIn(args) => cuda::run(workspace, args),
             Self::GpuBundle(args) => gpu_bundle::run(workspace, args),
+            Self::Interop(args) => interop::run(workspace, args),
             Self::Bench(args) => bench::compare::run(workspace, args),
+            Self::Llama(args) => bench::llama::run(workspace, args),
             Self::Sweep(args) => bench::sweep::run(workspace, args),
             Self::Case(args) => bench::single::run(workspace, args),
             Self::Memory => bench::footprint::memory(workspace),

@@ -6,9 +6,10 @@
 mod chart;
 pub mod compare;
 pub mod footprint;
+pub mod llama;
 mod machine;
 mod markdown;
-mod peers;
+pub mod peers;
 mod random;
 mod report;
 mod runner;

@@ -10,7 +10,7 @@ use crate::workspace::Workspace;
 pub fn ruff(workspace: &Workspace) -> Result<Outcome> {
     let sh = workspace.shell()?;
     sh.set_var("RUFF_NO_CACHE", "true");
-    lint(&sh, "ruff", &[&["check", "benches"], &["format", "--diff", "benches"]])
+    lint(&sh, "ruff", &[&["check", "benches", "xtask"], &["format", "--diff", "benches", "xtask"]])
 }
 
 /// Checks the types of the Python.
@@ -18,7 +18,7 @@ pub fn mypy(workspace: &Workspace) -> Result<Outcome> {
     let sh = workspace.shell()?;
     sh.change_dir("benches");
     sh.set_var("MYPY_CACHE_DIR", workspace.target.join("mypy"));
-    lint(&sh, "mypy", &[&["peers.py", "gpu"]])
+    lint(&sh, "mypy", &[&["peers.py", "gpu"], &["--config-file=../xtask/interop/pyproject.toml", "../xtask/interop"]])
 }
 
 /// Checks the GitHub workflows.

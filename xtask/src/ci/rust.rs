@@ -11,6 +11,7 @@ pub fn format(workspace: &Workspace) -> Result<Outcome> {
     let sh = workspace.shell()?;
     let consumer = sh.read_dir("xtask/consumer")?;
     cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo fmt --manifest-path xtask/interop/Cargo.toml --check").run()?;
     cmd!(sh, "cargo fmt --manifest-path benches/peers/Cargo.toml --check").run()?;
     cmd!(sh, "rustfmt --edition 2024 --check {consumer...}").run()?;
     Ok(Outcome::Passed)
@@ -46,9 +47,9 @@ pub fn each_alone(workspace: &Workspace) -> Result<Outcome> {
     Ok(Outcome::Passed)
 }
 
-/// Runs the unit, integration and documentation tests.
+/// Runs the unit, integration and documentation tests. `llama` is left out: its tokenizer takes minutes to build.
 pub fn test(workspace: &Workspace) -> Result<Outcome> {
     let sh = workspace.shell()?;
-    cmd!(sh, "cargo test --workspace --all-features --no-fail-fast").run()?;
+    cmd!(sh, "cargo test --workspace --exclude llama --all-features --no-fail-fast").run()?;
     Ok(Outcome::Passed)
 }
