@@ -69,10 +69,13 @@ class Session:
 
     def test(self) -> list[list[str]]:
         """Run the device tests, and a short part of them under compute-sanitizer."""
-        tests = [HERE / "tests" / "cuda", "--test-threads=1", "--nocapture"]
+        tests = [HERE / "tests" / "axten", "--test-threads=1", "--nocapture"]
         size = "short" if self.rehearsal else "large"
         result, _ = self.run("tests", tests, AXTEN_SUITE_SIZE=size)
         rows = [check_row(f"device tests, {size} suite", result)]
+        # Those left out need no GPU.
+        result, _ = self.run("tests", [HERE / "tests" / "backend", "--skip", "compiler::"])
+        rows.append(check_row("the backend's own tests", result))
 
         folders = [os.environ["PATH"], f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
         sanitizer = shutil.which("compute-sanitizer", path=os.pathsep.join(folders))

@@ -19,12 +19,13 @@ const LARGE_BYTES: usize = 256 << 20;
 /// A case with less output than this measures the cost of a call, and stays as it is.
 const TINY_BYTES: usize = 1 << 10;
 
-/// Each program's cargo target, and its place in the bundle.
-const PROGRAMS: &[(&str, &str, &str)] = &[
-    ("--test", "cuda", "tests/cuda"),
-    ("--example", "op", "examples/op"),
-    ("--example", "custom_op", "examples/custom_op"),
-    ("--bin", "time-device", "time-device"),
+/// Each program's package, its cargo target, and its place in the bundle.
+const PROGRAMS: &[(&str, &str, &str, &str)] = &[
+    ("axten", "--test", "cuda", "tests/axten"),
+    ("axten-backend-cuda", "--test", "cuda", "tests/backend"),
+    ("axten", "--example", "op", "examples/op"),
+    ("axten", "--example", "custom_op", "examples/custom_op"),
+    ("axten-gpu-benches", "--bin", "time-device", "time-device"),
 ];
 
 const SCRIPTS: &[(&str, &str)] = &[
@@ -45,8 +46,17 @@ pub struct Args {
 /// A line of cargo's JSON output that tells of a program.
 #[derive(Deserialize)]
 struct Artifact {
+    package_id: String,
     target: Target,
     executable: PathBuf,
+}
+
+impl Artifact {
+    /// An id ends in `#NAME@VERSION`, or in `/NAME#VERSION` if the folder has the package's name.
+    fn is(&self, package: &str, target: &str) -> bool {
+        let spellings = [format!("#{package}@"), format!("/{package}#")];
+        self.target.name == target && spellings.iter().any(|spelling| self.package_id.contains(spelling))
+    }
 }
 
 #[derive(Deserialize)]
@@ -57,9 +67,9 @@ struct Target {
 /// Writes the bundle.
 pub fn run(workspace: &Workspace, Args { profile }: Args) -> Result<()> {
     let sh = workspace.shell()?;
-    let targets = PROGRAMS.iter().flat_map(|&(kind, name, _)| [kind, name]);
+    let targets = PROGRAMS.iter().flat_map(|&(package, kind, name, _)| ["--package", package, kind, name]);
     let messages = cmd!(sh, "cargo build --profile {profile} --message-format json-render-diagnostics")
-        .args(["--package=axten", "--package=axten-gpu-benches", "--features=axten/cuda"])
+        .arg("--features=axten/cuda")
         .args(targets)
         .read()?;
     let built: Vec<Artifact> = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
@@ -67,8 +77,8 @@ pub fn run(workspace: &Workspace, Args { profile }: Args) -> Result<()> {
     let bundle = workspace.target.join("gpu-bundle");
     sh.remove_path(&bundle)?;
     let mut bytes = 0;
-    for &(_, name, place) in PROGRAMS {
-        let artifact = built.iter().find(|artifact| artifact.target.name == name);
+    for &(package, _, name, place) in PROGRAMS {
+        let artifact = built.iter().find(|artifact| artifact.is(package, name));
         let (from, to) =
             (&artifact.with_context(|| format!("cargo built no `{name}`"))?.executable, bundle.join(place));
         sh.create_dir(to.parent().unwrap_or(&bundle))?;

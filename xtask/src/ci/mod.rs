@@ -1,5 +1,6 @@
 //! `cargo xtask ci`: every check that a change must pass.
 
+mod cuda;
 mod linters;
 mod outside;
 mod rust;
@@ -29,7 +30,10 @@ const STEPS: &[(&str, Step)] = &[
     ("clippy", rust::clippy),
     ("docs", rust::docs),
     ("alone", rust::each_alone),
+    ("cudarc", cuda::features),
     ("test", rust::test),
+    ("nvrtc", cuda::nvrtc),
+    ("stand-in", cuda::stand_in),
     ("git", outside::from_git),
     ("packages", outside::from_packages),
     ("no-facade", outside::without_facade),
