@@ -38,7 +38,8 @@ pub fn stand_in(workspace: &Workspace) -> Result<Outcome> {
     if !cfg!(target_os = "linux") {
         return Ok(Outcome::Skipped("Linux"));
     }
-    if cmd!(workspace.shell()?, "g++ --version").output().is_err() {
+    let sh = workspace.shell()?;
+    if cmd!(sh, "g++ --version").output().is_err() {
         return Ok(Outcome::Skipped("g++"));
     }
     let sh = stand_in_shell(workspace)?;
