@@ -1,9 +1,30 @@
-//! The vector loops: all that is compiled for each reducer.
+//! What the walk asks of a reducer, with its types erased.
 
-use axten_tensor_core::DType;
+use std::any::TypeId;
+use std::mem::MaybeUninit;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::Reducer;
+use axten_tensor_core::{DType, Element, Result, ensure, with_element};
+
+use super::lanes::{self, Accumulators, Elements};
+use super::{LONG_ROW, Reducer};
 use crate::VectorLevel;
+
+/// The lanes that are taken as one vector.
+pub(super) const VECTOR: usize = 8;
+
+/// A fold combines this many terms one after another, and then the totals of such runs.
+pub(super) const RUN: usize = 16;
+
+/// The most lanes that a fold keeps in registers: enough vectors to hide the latency of a combination.
+pub(super) const fn block_lanes(acc_size: usize) -> usize {
+    match acc_size {
+        1 => 64,
+        2..=4 => 32,
+        5..=8 => 16,
+        _ => VECTOR,
+    }
+}
 
 /// For each group and each of `width` lanes, combines `terms` values into one accumulator. Strides
 /// count values, and neighbouring lanes are adjacent on both sides.
@@ -48,11 +69,48 @@ pub(super) struct Terms {
 /// What the loop must know of a reducer's types, and the instructions that its caller chose.
 #[derive(Clone, Copy)]
 pub(super) struct Types {
+    /// The dtype that folds read, and whether it is one of the reducer's `FUSED`.
     pub input: DType,
+    pub fused: bool,
+    /// Whether elements differ from accumulators.
+    pub lifts: bool,
+    /// Whether the reducer takes long rows of elements whole.
+    pub rows: bool,
     pub acc_size: usize,
     pub output: DType,
     pub positions: bool,
     pub level: VectorLevel,
+}
+
+impl Types {
+    pub fn block(&self) -> usize {
+        block_lanes(self.acc_size)
+    }
+
+    /// Whether a reduced axis of elements, with `width` values inside it, goes to the reducer whole.
+    pub fn takes_whole(&self, len: usize, width: usize) -> bool {
+        self.rows && width == 1 && len >= LONG_ROW
+    }
+
+    /// How many of the `len` indices of a reduced axis stand side by side as one term, where `width`
+    /// values lie inside it. Alone, a narrow `width` would waste the vectors.
+    pub fn abreast(&self, len: usize, width: usize, of_elements: bool) -> usize {
+        let fill = |lanes: usize| lanes >> width.next_power_of_two().ilog2();
+        let needs_vectors = of_elements && self.lifts || self.acc_size < 4;
+        match (fill(self.block()), fill(VECTOR)) {
+            _ if of_elements && self.takes_whole(len, width) => 1,
+            (many @ 2.., _) if len >= 2 * many => many,
+            (_, some @ 2..) if needs_vectors && len >= 2 * some => some,
+            _ if width == 1 && (len >= 16 || len >= 8 && len % 4 == 0) => 4,
+            _ => 1,
+        }
+    }
+
+    /// Whether such an axis is folded straight from the elements. If not, they are lifted first.
+    pub fn folds_directly(&self, len: usize, width: usize) -> bool {
+        let lanes = self.abreast(len, width, true) * width;
+        !self.lifts || self.takes_whole(len, width) || lanes.is_multiple_of(VECTOR) || lanes > 2 * VECTOR
+    }
 }
 
 /// A reducer with its types erased, so that the loops around these are compiled once for all.
@@ -81,211 +139,103 @@ pub(super) trait Kernels: Sync {
 
 pub(super) struct Compiled<'a, R> {
     reducer: &'a R,
-    dtypes: (DType, DType),
-    level: VectorLevel,
+    types: Types,
 }
 
 impl<'a, R: Reducer> Compiled<'a, R> {
-    pub fn new(reducer: &'a R, dtypes: (DType, DType), level: VectorLevel) -> Self {
+    /// For a tensor of dtype `given`.
+    #[inline]
+    pub fn new(reducer: &'a R, given: DType) -> Result<Self> {
         const { assert!(matches!(size_of::<R::Acc>(), 1..=64), "an accumulator takes 1 to 64 bytes") };
-        Self { reducer, dtypes, level }
+        let (input, output) = reducer.dtypes();
+        check_bits(input, R::In::DTYPE)?;
+        check_bits(R::Out::DTYPE, output)?;
+        let is_same = TypeId::of::<R::In>() == TypeId::of::<R::Acc>();
+        ensure!(R::LIFTS || is_same, DType, "a reducer without `LIFTS` must have the same `In` and `Acc`");
+        let fused = R::FUSED.contains(given);
+        let (input, lifts) = if fused { (given, true) } else { (input, R::LIFTS) };
+        let (acc_size, positions, level) = (size_of::<R::Acc>(), R::POSITIONS, VectorLevel::current());
+        let rows = R::ROWS && !fused;
+        Ok(Self { reducer, types: Types { input, fused, lifts, rows, acc_size, output, positions, level } })
     }
 
-    /// Runs `body` built for AVX2, or for the target's baseline. Memory bounds these loops, so more
-    /// levels would cost build time and gain nothing.
-    #[inline(always)]
-    fn vectorized(&self, body: impl FnOnce()) {
-        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-        if let Some(avx2) = self.level.simd().as_avx2() {
-            return fearless_simd::Simd::vectorize(avx2, body);
-        }
-        let _ = self.level;
-        body();
+    #[inline]
+    fn is_of_rows(&self, Fold { width, terms, .. }: &Fold) -> bool {
+        self.types.takes_whole(terms.len, *width) && terms.stride == 1 && terms.position_stride <= 1
     }
+
+    #[inline]
+    fn has_avx2(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.types.level.simd().as_avx2().is_some();
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+}
+
+#[inline]
+fn check_bits(from: DType, to: DType) -> Result<()> {
+    let fits = from == to || (from.size(), from.align()) == (to.size(), to.align()) && to != DType::Bool;
+    ensure!(fits, DType, "the reducer's `dtypes` would take the bits of {from} as {to}, which cannot hold them");
+    Ok(())
 }
 
 impl<R: Reducer> Kernels for Compiled<'_, R> {
     fn types(&self) -> Types {
-        Types {
-            input: self.dtypes.0,
-            acc_size: size_of::<R::Acc>(),
-            output: self.dtypes.1,
-            positions: R::POSITIONS,
-            level: self.level,
-        }
+        self.types
     }
 
     unsafe fn fold(&self, fold: &Fold) {
-        let (reducer, Fold { terms, accumulate, .. }) = (self.reducer, *fold);
-        self.vectorized(
-            #[inline(always)]
-            // SAFETY: the caller's promise.
-            || unsafe {
-                match fold.src {
-                    Values::Elements(src) => {
-                        Folder { reducer, lift: R::lift, terms, accumulate }.run(src.cast(), fold);
+        let (reducer, avx2) = (self.reducer, self.has_avx2());
+        // SAFETY: the caller's promise. The constant conditions keep other loops from being compiled.
+        unsafe {
+            match fold.src {
+                Values::Elements(src) if self.types.fused => with_element!(self.types.input, T => {
+                    if const { R::FUSED.contains(T::DTYPE) } {
+                        lanes::fold::<R, Elements<T>>(reducer, src, fold, avx2);
                     }
-                    Values::Accumulators(src) => {
-                        Folder { reducer, lift: |_: &R, acc| acc, terms, accumulate }.run(src.cast(), fold);
+                }),
+                Values::Elements(src) if const { R::ROWS } && self.is_of_rows(fold) => {
+                    lanes::rows(reducer, src.cast(), fold, avx2);
+                }
+                Values::Elements(src) | Values::Accumulators(src) => {
+                    if const { R::LIFTS } && matches!(fold.src, Values::Elements(_)) {
+                        lanes::fold::<R, Elements<R::In>>(reducer, src, fold, avx2);
+                    } else {
+                        lanes::fold::<R, Accumulators>(reducer, src, fold, avx2);
                     }
                 }
-            },
-        );
+            }
+        }
     }
 
     unsafe fn finish(&self, totals: *const u8, results: *mut u8, len: usize) {
-        let (reducer, totals, results) = (self.reducer, totals.cast::<R::Acc>(), results.cast::<R::Out>());
-        self.vectorized(
-            #[inline(always)]
-            move || {
-                for index in 0..len {
-                    // SAFETY: the caller's promise.
-                    unsafe { results.add(index).write(reducer.finish(totals.add(index).read())) };
-                }
-            },
-        );
+        #[inline(always)]
+        fn each<R: Reducer>(reducer: &R, totals: &[R::Acc], results: &mut [MaybeUninit<R::Out>]) {
+            for (result, &total) in results.iter_mut().zip(totals) {
+                result.write(reducer.finish(total));
+            }
+        }
+
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<R: Reducer>(reducer: &R, totals: &[R::Acc], results: &mut [MaybeUninit<R::Out>]) {
+            each(reducer, totals, results);
+        }
+
+        // SAFETY: the caller's promise.
+        let (totals, results) =
+            unsafe { (from_raw_parts(totals.cast(), len), from_raw_parts_mut(results.cast(), len)) };
+        #[cfg(target_arch = "x86_64")]
+        if self.has_avx2() {
+            // SAFETY: the processor has it.
+            return unsafe { with_avx2(self.reducer, totals, results) };
+        }
+        each(self.reducer, totals, results);
     }
 
     unsafe fn finish_empty(&self, result: *mut u8) {
         // SAFETY: the caller's promise.
         unsafe { result.cast::<R::Out>().write(self.reducer.finish(self.reducer.empty())) };
-    }
-}
-
-/// The lanes that are taken as one vector.
-const VECTOR: usize = 8;
-
-/// How many vectors are in flight, so that no combination waits for the one before.
-const CHAINS: usize = 4;
-
-/// The methods are unsafe as [`Kernels::fold`] is.
-struct Folder<'a, R, F> {
-    reducer: &'a R,
-    lift: F,
-    terms: Terms,
-    accumulate: bool,
-}
-
-impl<R: Reducer, F> Folder<'_, R, F> {
-    #[inline(always)]
-    fn term<V>(&self, value: V, index: usize) -> R::Acc
-    where
-        F: Fn(&R, V) -> R::Acc,
-    {
-        let position = self.terms.first_position + index * self.terms.position_stride;
-        self.reducer.shift((self.lift)(self.reducer, value), position)
-    }
-
-    #[inline(always)]
-    unsafe fn run<V: Copy>(&self, src: *const V, fold: &Fold)
-    where
-        F: Fn(&R, V) -> R::Acc,
-    {
-        let (Fold { groups, width, terms, .. }, dst) = (*fold, fold.dst.cast::<R::Acc>());
-        let packed = width == 1 && terms.stride == 1 && (groups.src, groups.dst) == (terms.len, 1) && !self.accumulate;
-        let vectors = Groups { len: width / VECTOR, src: VECTOR, dst: VECTOR };
-        let (outer, inner) = if vectors.len >= CHAINS.min(groups.len) { (groups, vectors) } else { (vectors, groups) };
-        // SAFETY: between them the calls reach each lane of each group once.
-        unsafe {
-            match terms.len {
-                2 if packed => return self.packed::<V, 2>(src, dst, groups.len),
-                3 if packed => return self.packed::<V, 3>(src, dst, groups.len),
-                4 if packed => return self.packed::<V, 4>(src, dst, groups.len),
-                5 if packed => return self.packed::<V, 5>(src, dst, groups.len),
-                6 if packed => return self.packed::<V, 6>(src, dst, groups.len),
-                7 if packed => return self.packed::<V, 7>(src, dst, groups.len),
-                _ => {}
-            }
-            for index in 0..outer.len {
-                self.lanes::<V, VECTOR>(src.add(index * outer.src), dst.add(index * outer.dst), inner);
-            }
-            if width & 4 != 0 {
-                self.lanes::<V, 4>(src.add(width & !7), dst.add(width & !7), groups);
-            }
-            if width & 2 != 0 {
-                self.lanes::<V, 2>(src.add(width & !3), dst.add(width & !3), groups);
-            }
-            if width & 1 != 0 {
-                self.lanes::<V, 1>(src.add(width & !1), dst.add(width & !1), groups);
-            }
-        }
-    }
-
-    /// Groups of `N` adjacent values, which the compiler takes apart with shuffles.
-    #[inline(always)]
-    unsafe fn packed<V: Copy, const N: usize>(&self, src: *const V, dst: *mut R::Acc, groups: usize)
-    where
-        F: Fn(&R, V) -> R::Acc,
-    {
-        for group in 0..groups {
-            // SAFETY: these are the group's terms and its accumulator.
-            unsafe {
-                let mut acc = self.term(src.add(group * N).read(), 0);
-                for index in 1..N {
-                    acc = self.reducer.combine(acc, self.term(src.add(group * N + index).read(), index));
-                }
-                dst.add(group).write(acc);
-            }
-        }
-    }
-
-    /// The first `L` lanes of each group.
-    #[inline(always)]
-    unsafe fn lanes<V: Copy, const L: usize>(&self, src: *const V, dst: *mut R::Acc, groups: Groups)
-    where
-        F: Fn(&R, V) -> R::Acc,
-    {
-        let (mut src, mut dst) = (src, dst);
-        // SAFETY: the two loops take each group once.
-        unsafe {
-            for _ in 0..groups.len / CHAINS {
-                self.block::<V, L, CHAINS>(src, dst, groups);
-                (src, dst) = (src.wrapping_add(CHAINS * groups.src), dst.wrapping_add(CHAINS * groups.dst));
-            }
-            for _ in 0..groups.len % CHAINS {
-                self.block::<V, L, 1>(src, dst, groups);
-                (src, dst) = (src.wrapping_add(groups.src), dst.wrapping_add(groups.dst));
-            }
-        }
-    }
-
-    /// `L` lanes of `G` groups, whose accumulators stay in registers over all the terms.
-    #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops unroll into vectors, and are cheap to compile")]
-    unsafe fn block<V: Copy, const L: usize, const G: usize>(&self, src: *const V, dst: *mut R::Acc, groups: Groups)
-    where
-        F: Fn(&R, V) -> R::Acc,
-    {
-        // SAFETY: all indices are within the lanes, groups and terms that the caller named.
-        unsafe {
-            let mut accs = [[self.term(src.read(), 0); L]; G];
-            for group in 0..G {
-                for lane in 0..L {
-                    accs[group][lane] = self.term(src.add(group * groups.src + lane).read(), 0);
-                }
-            }
-            for index in 1..self.terms.len {
-                let src = src.offset(index as isize * self.terms.stride);
-                for group in 0..G {
-                    for lane in 0..L {
-                        let term = self.term(src.add(group * groups.src + lane).read(), index);
-                        accs[group][lane] = self.reducer.combine(accs[group][lane], term);
-                    }
-                }
-            }
-            if self.accumulate {
-                for group in 0..G {
-                    for lane in 0..L {
-                        let before = dst.add(group * groups.dst + lane).read();
-                        accs[group][lane] = self.reducer.combine(before, accs[group][lane]);
-                    }
-                }
-            }
-            for group in 0..G {
-                for lane in 0..L {
-                    dst.add(group * groups.dst + lane).write(accs[group][lane]);
-                }
-            }
-        }
     }
 }

@@ -9,15 +9,17 @@
 //! Scratch memory is on the stack, but for at most 1 MiB when threads share a few long reductions.
 
 mod fold;
+mod lanes;
 mod plan;
 mod transfer;
 mod walk;
 
-use axten_tensor_core::{DType, Element, Result, TensorRef, WriteOnly, ensure, shape};
+use axten_tensor_core::{DType, DTypeSet, Element, Result, TensorRef, WriteOnly, ensure, shape};
 use fold::Compiled;
 use plan::Axes;
 
-use crate::VectorLevel;
+/// The fewest elements that [`Reducer::lift_row`] is given.
+pub const LONG_ROW: usize = 64;
 
 /// What a reduction computes. Mark the methods `#[inline]`, and keep them free of branches that a
 /// select cannot replace: they are compiled into vector loops.
@@ -51,12 +53,23 @@ pub trait Reducer: Sync {
     /// What each element is cast to as it is read.
     type In: Element;
     /// What is known of some of the elements. It takes 1 to 64 bytes.
-    type Acc: Copy + Send + Sync;
+    type Acc: Copy + Send + Sync + 'static;
     /// The result, which is cast to the destination's dtype as it is written.
     type Out: Element;
 
     /// Whether it asks where elements are, through [`shift`](Self::shift), as argmax does.
     const POSITIONS: bool = false;
+
+    /// Set this to false where [`lift`](Self::lift) returns its argument. Elements are then folded
+    /// as accumulators, which saves build time, and a pass over short rows.
+    const LIFTS: bool = true;
+
+    /// The dtypes that are cast to `In` in registers. Others go through a buffer in the cache, which
+    /// takes about twice as long. Each costs build time.
+    const FUSED: DTypeSet = DTypeSet::of(&[]);
+
+    /// Whether [`lift_row`](Self::lift_row) beats the loop's own folds, and so is to be used.
+    const ROWS: bool = false;
 
     /// The dtypes that elements are cast to as they are read, and results from as they are written.
     ///
@@ -72,6 +85,13 @@ pub trait Reducer: Sync {
 
     /// What is known of one element, taken to be at position 0.
     fn lift(&self, value: Self::In) -> Self::Acc;
+
+    /// What is known of [`LONG_ROW`] or more adjacent elements, the first of them at position 0.
+    #[inline(always)]
+    fn lift_row(&self, row: &[Self::In]) -> Self::Acc {
+        let lifted = row.iter().enumerate().map(|(position, &value)| self.shift(self.lift(value), position));
+        lifted.reduce(|a, b| self.combine(a, b)).unwrap_or_else(|| self.empty())
+    }
 
     /// Joins what is known of two sets of elements. They are grouped and ordered in any way.
     fn combine(&self, a: Self::Acc, b: Self::Acc) -> Self::Acc;
@@ -95,17 +115,7 @@ pub trait Reducer: Sync {
 /// or with extent 1 on each. After an error it is untouched.
 #[inline]
 pub fn reduce<R: Reducer>(reducer: &R, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {
-    let (input, output) = reducer.dtypes();
-    check_bits(input, R::In::DTYPE)?;
-    check_bits(R::Out::DTYPE, output)?;
-    run(&Compiled::new(reducer, (input, output), VectorLevel::current()), x, axes, out)
-}
-
-#[inline]
-fn check_bits(from: DType, to: DType) -> Result<()> {
-    let fits = from == to || (from.size(), from.align()) == (to.size(), to.align()) && to != DType::Bool;
-    ensure!(fits, DType, "the reducer's `dtypes` would take the bits of {from} as {to}, which cannot hold them");
-    Ok(())
+    run(&Compiled::new(reducer, x.dtype())?, x, axes, out)
 }
 
 fn run(kernels: &dyn fold::Kernels, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {

@@ -3,12 +3,16 @@
 use arrayvec::ArrayVec;
 use axten_tensor_core::{CopyAxis, Layout, MAX_RANK};
 
+use super::fold::Types;
+
 /// The most that a tile takes, so that its accumulators stay in the nearest cache beside the input.
 pub(super) const TILE_BYTES: usize = 8 << 10;
 
-/// How wide a tile is made from a long reduced axis: enough lanes to hide the latency of a
-/// combination, and few enough to fold away cheaply.
-const LANES: usize = 128;
+/// The most elements in a row that is folded in one go. Longer ones are combined pairwise.
+pub(super) const LONGEST_ROW: usize = 8192;
+
+/// The elements in a tile of rows: many beside the cost of a tile, and few enough to share out evenly.
+const ROW_TILE: usize = 16 << 10;
 
 /// The elements in a run that is worth reading in place. Shorter runs with gaps are gathered first.
 const LONG_RUN: usize = 256;
@@ -67,22 +71,40 @@ pub(super) struct Plan {
     /// Where the tile's innermost kept loop was cut unevenly into strips, which the first kept loop
     /// counts: how many loops of the tile lie inside it, and its length in the last strip.
     pub last_strip: Option<(usize, usize)>,
-    /// Whether a tile is one run in the input.
+    /// Whether a tile is one run in the input, or has rows that each are.
     pub dense: bool,
+    /// Where the tile is made of rows, their stride. Only what its first fold leaves must fit a buffer.
+    pub row_stride: Option<usize>,
 }
 
 impl Plan {
     pub fn new() -> Self {
         let (kept, reduced, tile) = (Nest::new(), Nest::new(), Nest::new());
-        Self { origin: (0, 0), kept, reduced, terms: ONCE, tile, rest: 0, last_strip: None, dense: true }
+        Self {
+            origin: (0, 0),
+            kept,
+            reduced,
+            terms: ONCE,
+            tile,
+            rest: 0,
+            last_strip: None,
+            dense: true,
+            row_stride: None,
+        }
     }
 
-    /// Plans for tiles of up to `capacity` elements. It works in place, since a plan is large.
-    pub fn set(&mut self, x: &Layout, reduced: Axes, out: &Layout, positions: bool, capacity: usize) {
-        self.order(x, reduced, out, positions);
+    /// It works in place, since a plan is large. `readable` says that the input needs no cast.
+    pub fn set(&mut self, x: &Layout, reduced: Axes, out: &Layout, types: &Types, readable: bool) {
+        let capacity = TILE_BYTES / types.acc_size.max(types.input.size()).max(types.output.size());
+        self.order(x, reduced, out, types.positions);
         self.merge();
-        self.block_for_output(capacity);
-        self.cut(capacity);
+        if x.numel() > capacity {
+            self.block_for_output(capacity);
+            if readable && self.dense && self.cut_into_rows(capacity, types).is_some() {
+                return;
+            }
+        }
+        self.cut(capacity, types);
     }
 
     /// Lists the loops in the order of the input's memory, turned to run forward in it.
@@ -144,8 +166,34 @@ impl Plan {
         self.dense = false;
     }
 
+    /// Where one loop is reduced, and it and what lies inside it make a short run, takes many such rows as a tile.
+    fn cut_into_rows(&mut self, capacity: usize, types: &Types) -> Option<()> {
+        let index = self.tile.iter().position(|step| step.reduced)?;
+        let (rows, along) = (self.tile[index.checked_sub(1)?].axis, self.tile[index].axis);
+        let width = match self.tile[index + 1..] {
+            [] => 1,
+            [Loop { axis: CopyAxis { len, src: 1, .. }, reduced: false }] => len,
+            _ => return None,
+        };
+        let row = along.len * width;
+        let suits = along.src == width as isize && row <= LONGEST_ROW && rows.len * row > capacity;
+        if !suits || !types.folds_directly(along.len, width) {
+            return None;
+        }
+        let room = capacity / (types.abreast(along.len, width, true) * width);
+        let taken = room.min(ROW_TILE / row).min(rows.len);
+        if taken == 0 {
+            return None;
+        }
+        self.kept.extend(self.tile.drain(..index - 1).map(|step| step.axis));
+        self.kept.push(in_steps_of(rows, taken, rows.len.div_ceil(taken)));
+        (self.tile[0].axis.len, self.rest, self.row_stride) = (taken, rows.len % taken, Some(rows.src as usize));
+        Some(())
+    }
+
     /// Leaves in the tile the innermost loops that fit, and moves the others out.
-    fn cut(&mut self, capacity: usize) {
+    fn cut(&mut self, capacity: usize, types: &Types) {
+        let block = types.block();
         let (mut outside, mut width, mut blocks) = (self.tile.len(), 1, None);
         while let Some(Loop { axis, reduced }) = self.tile[..outside].last().copied() {
             let continues = axis.src == width as isize;
@@ -153,7 +201,9 @@ impl Plan {
             let taken = match axis.len {
                 _ if self.dense && !continues && width >= LONG_RUN => 1,
                 len if len <= room => len,
-                _ if reduced => room.min(LANES / width.next_power_of_two()),
+                len if reduced && continues && types.takes_whole(len, width) => 1,
+                // Whole blocks of lanes, and as few as may be, since they must be folded away.
+                _ if reduced => room.min((block >> width.trailing_zeros()).min(4 * block / width.next_power_of_two())),
                 // Whole vectors, where there is room for several.
                 _ if room >= 32 => room / 16 * 16,
                 _ => room,

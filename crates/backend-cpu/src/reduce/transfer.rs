@@ -2,9 +2,11 @@
 
 use axten_tensor_core::{CopyAxis, CopyPlan, DType};
 
+use crate::convert::Caster;
+use crate::copy::nest::Place;
 use crate::{VectorLevel, convert, copy};
 
-/// Copies or casts by any loops, which start at each side's pointer.
+/// Copies or casts by any loops, which start at each side's pointer. It is quickest with the innermost first.
 ///
 /// # Safety
 ///
@@ -15,6 +17,14 @@ pub(super) unsafe fn transfer(
     dst: (*mut u8, DType),
     level: VectorLevel,
 ) {
+    let row_len =
+        |len: usize, axis: CopyAxis| (axis.src == len as isize && axis.dst == axis.src).then_some(len * axis.len);
+    if src.1 != dst.1
+        && let Some(len) = loops.clone().filter(|axis| axis.len > 1).try_fold(1, row_len)
+    {
+        // SAFETY: the caller's loops are this one row.
+        return unsafe { Caster::new(src.1, dst.1, level).cast(Place { src: src.0, dst: dst.0 }, len) };
+    }
     // A plan's offsets are unsigned, so they count from the lowest element of each side.
     let below = |stride: fn(CopyAxis) -> isize| -> usize {
         loops.clone().map(|axis| (axis.len - 1) * stride(axis).min(0).unsigned_abs()).sum()

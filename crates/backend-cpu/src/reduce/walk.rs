@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use axten_tensor_core::{CopyAxis, DType, Result, TensorRef, WriteOnly};
 
-use super::fold::{Fold, Groups, Kernels, Terms, Types, Values};
-use super::plan::{Axes, Loop, ONCE, Plan, TILE_BYTES, locate};
+use super::fold::{Fold, Groups, Kernels, RUN, Terms, Types, Values};
+use super::plan::{Axes, LONGEST_ROW, Loop, ONCE, Plan, TILE_BYTES, locate};
 use super::transfer::transfer;
 use crate::parallel;
 
-/// The most tiles that one pass combines in registers, one after another.
-const TERMS: usize = 16;
+/// The most tiles that one pass combines, where each fits in registers. Wider ones are read in
+/// several sweeps, so a pass takes one [`RUN`] of those.
+const NARROW_TERMS: usize = 8 * RUN;
 
 /// Tiles that lie a multiple of this apart compete for one set of the nearest cache, so a pass reads
 /// no more of them than a set has [`WAYS`].
@@ -57,23 +58,33 @@ pub(super) unsafe fn reduce(kernels: &dyn Kernels, x: &TensorRef<'_>, axes: Axes
         }
         return Ok(());
     }
-    let widest = types.acc_size.max(types.input.size()).max(types.output.size());
     let mut plan = Plan::new();
-    plan.set(x.layout(), axes, out.layout(), types.positions, TILE_BYTES / widest);
+    plan.set(x.layout(), axes, out.layout(), &types, x.dtype() == types.input);
 
     let src = (x.data_ptr()?.as_ptr().cast_const(), x.dtype());
     let in_place = plan.dense && src.1 == types.input;
     let width: usize = plan.tile.iter().map(|step| step.axis.len).product();
+    let most = match width {
+        _ if types.takes_whole(plan.terms.len, width) => LONGEST_ROW,
+        width if width <= types.block() => NARROW_TERMS,
+        _ => RUN,
+    };
     let per_pass = if !in_place {
-        TERMS.min(STAGED_TILES * TILE_BYTES / (width * types.input.size()))
-    } else if (plan.terms.src.unsigned_abs() * x.element_size()).is_multiple_of(WAY_BYTES) {
+        most.min(STAGED_TILES * TILE_BYTES / (width * types.input.size()))
+    } else if width > types.block() && (plan.terms.src.unsigned_abs() * x.element_size()).is_multiple_of(WAY_BYTES) {
         WAYS
     } else {
-        TERMS
+        most
     };
     let row_passes = plan.terms.len.div_ceil(per_pass);
     let passes = row_passes * plan.reduced.iter().map(|axis| axis.len).product::<usize>();
-    let walk = Walk { kernels, types, plan: &plan, src, dst, in_place, per_pass, row_passes, passes };
+    let first_fold = plan.tile.iter().position(|step| step.reduced).filter(|&index| index > 0 || plan.rest == 0);
+    let direct = first_fold.is_some_and(|index| {
+        let inside = plan.tile[index + 1..].iter().map(|step| step.axis.len).product();
+        plan.terms.len == 1 && passes == 1 && types.folds_directly(plan.tile[index].axis.len, inside)
+    });
+    assert!(plan.row_stride.is_none() || direct && in_place, "a tile of rows does not fit a buffer");
+    let walk = Walk { kernels, types, plan: &plan, src, dst, in_place, direct, per_pass, row_passes, passes };
     // SAFETY: the plan reaches the elements of `x`, and each of `out` once.
     unsafe { walk.run(x.numel().saturating_mul(x.element_size()), x.numel() / out.numel()) };
     Ok(())
@@ -89,6 +100,8 @@ struct Walk<'a> {
     dst: (*mut u8, DType),
     /// Whether tiles are read where they lie, and not gathered or cast first.
     in_place: bool,
+    /// Whether a tile's first fold reads the elements, with no pass before it.
+    direct: bool,
     /// The steps of `plan.terms` in one pass, the passes along it, and the passes for each tile.
     per_pass: usize,
     row_passes: usize,
@@ -198,8 +211,7 @@ impl Walk<'_> {
         unsafe {
             let Scratch { stage, front, back } = &mut *scratch.as_mut_ptr();
             let (stage, mut front, mut back) = (stage.as_mut_ptr().cast(), front.as_mut_ptr(), back.as_mut_ptr());
-            let folds_inside = self.plan.tile.iter().any(|step| step.reduced);
-            let mut values = if self.plan.terms.len == 1 && folds_inside && self.passes == 1 && self.extra() == 0 {
+            let mut values = if self.direct {
                 Values::Elements(self.read(tile, ONCE, stage).0)
             } else {
                 self.combine(tile, passes, stage, front.cast());
@@ -288,17 +300,12 @@ impl Walk<'_> {
     }
 
     /// Folds the middle axis of contiguous values to a shorter one in `dst`, and returns its length.
-    ///
-    /// A narrow `width` would waste the vectors, so while the axis is long, several of its indices
-    /// stand side by side as one term.
     unsafe fn shorten(&self, src: Values, dst: *mut u8, [groups, len, width]: [usize; 3], position: usize) -> usize {
-        let abreast = match 32 / width.next_power_of_two() {
-            many @ 2.. if len >= 2 * many => many,
-            _ if width == 1 && (len >= 16 || len >= 8 && len % 4 == 0) => 4,
-            _ => 1,
-        };
+        let of_elements = matches!(src, Values::Elements(_));
+        let abreast = self.types.abreast(len, width, of_elements);
         let (whole, lanes) = (len / abreast, abreast * width);
-        let groups = Groups { len: groups, src: len * width, dst: lanes };
+        let stride = self.plan.row_stride.filter(|_| of_elements).unwrap_or(len * width);
+        let groups = Groups { len: groups, src: stride, dst: lanes };
         let terms =
             Terms { len: whole, stride: lanes as isize, first_position: 0, position_stride: abreast * position };
         let fold = Fold { src, dst, groups, width: lanes, terms, accumulate: false };

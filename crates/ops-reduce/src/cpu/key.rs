@@ -2,6 +2,7 @@
 
 use std::ops::{BitAnd, BitXor, Not};
 
+use axten_backend_cpu::reduce::LONG_ROW;
 use axten_tensor_core::{Cast, DType, DTypeClass, Element, Scalar};
 
 use crate::End;
@@ -110,6 +111,26 @@ impl<B: Bits> Rank<B> {
         }
         let lowest_nan = largest::<B>(dtype).plus(1.cast()).minus(key.nans);
         Self { key, minus_zero: B::MIN, highest: lowest_nan }
+    }
+
+    /// The highest rank in `row`, and the first position that has it.
+    ///
+    /// Positions would halve the speed of the vectors. So this finds the best block by keys alone,
+    /// and then searches that block. The last block overlaps the one before it.
+    #[inline(always)]
+    pub fn first_highest(self, row: &[B]) -> (B, usize) {
+        let block = |start: usize| &row[start..start + LONG_ROW];
+        let (mut best, mut best_start) = (B::MIN, 0);
+        for start in (0..row.len()).step_by(LONG_ROW).map(|start| start.min(row.len() - LONG_ROW)) {
+            let key = block(start).iter().fold(B::MIN, |key, &bits| key.max(self.key.encode(bits)));
+            let rank = self.of(self.key.decode(key));
+            if rank > best {
+                (best, best_start) = (rank, start);
+            }
+        }
+        let places = block(best_start).iter().enumerate();
+        let places = places.map(|(at, &bits)| if self.of(bits) == best { at as u32 } else { u32::MAX });
+        (best, best_start + places.fold(u32::MAX, u32::min) as usize)
     }
 
     #[inline(always)]

@@ -91,85 +91,65 @@ impl<B: Bits> Reducer for Largest<B> {
     }
 }
 
-/// The first position of the highest rank. One integer holds the rank above the inverted position,
-/// so one comparison settles both.
-struct First32 {
-    rank: Rank<i32>,
-    dtype: DType,
+/// Defines a reducer for the first position of the highest rank. One integer holds the rank above
+/// the inverted position, so one comparison settles both.
+macro_rules! first_highest {
+    ($name:ident, $bits:ty, $position:ty, $both:ty) => {
+        struct $name {
+            rank: Rank<$bits>,
+            dtype: DType,
+        }
+
+        impl $name {
+            #[inline(always)]
+            fn at_start(rank: $bits) -> $both {
+                <$both>::from(rank) << <$bits>::BITS | <$both>::from(<$position>::MAX)
+            }
+        }
+
+        impl Reducer for $name {
+            type In = $bits;
+            type Acc = $both;
+            type Out = i64;
+            const POSITIONS: bool = true;
+            const ROWS: bool = true;
+
+            fn dtypes(&self) -> (DType, DType) {
+                (self.dtype, DType::I64)
+            }
+
+            fn empty(&self) -> $both {
+                0
+            }
+
+            #[inline(always)]
+            fn lift(&self, bits: $bits) -> $both {
+                Self::at_start(self.rank.of(bits))
+            }
+
+            #[inline(always)]
+            fn lift_row(&self, row: &[$bits]) -> $both {
+                let (rank, position) = self.rank.first_highest(row);
+                self.shift(Self::at_start(rank), position)
+            }
+
+            #[inline(always)]
+            fn combine(&self, a: $both, b: $both) -> $both {
+                a.max(b)
+            }
+
+            #[inline(always)]
+            fn finish(&self, best: $both) -> i64 {
+                !best as $position as i64
+            }
+
+            #[inline(always)]
+            fn shift(&self, best: $both, by: usize) -> $both {
+                best.wrapping_sub(by as $both)
+            }
+        }
+    };
 }
 
-impl Reducer for First32 {
-    type In = i32;
-    type Acc = i64;
-    type Out = i64;
-    const POSITIONS: bool = true;
-
-    fn dtypes(&self) -> (DType, DType) {
-        (self.dtype, DType::I64)
-    }
-
-    fn empty(&self) -> i64 {
-        0
-    }
-
-    #[inline(always)]
-    fn lift(&self, bits: i32) -> i64 {
-        i64::from(self.rank.of(bits)) << 32 | i64::from(u32::MAX)
-    }
-
-    #[inline(always)]
-    fn combine(&self, a: i64, b: i64) -> i64 {
-        a.max(b)
-    }
-
-    #[inline(always)]
-    fn finish(&self, best: i64) -> i64 {
-        (!best as u32).into()
-    }
-
-    #[inline(always)]
-    fn shift(&self, best: i64, by: usize) -> i64 {
-        best.wrapping_sub(by as i64)
-    }
-}
-
-/// As [`First32`], where the rank or the position needs 64 bits.
-struct First64 {
-    rank: Rank<i64>,
-    dtype: DType,
-}
-
-impl Reducer for First64 {
-    type In = i64;
-    type Acc = i128;
-    type Out = i64;
-    const POSITIONS: bool = true;
-
-    fn dtypes(&self) -> (DType, DType) {
-        (self.dtype, DType::I64)
-    }
-
-    fn empty(&self) -> i128 {
-        0
-    }
-
-    #[inline(always)]
-    fn lift(&self, bits: i64) -> i128 {
-        i128::from(self.rank.of(bits)) << 64 | i128::from(u64::MAX)
-    }
-
-    #[inline(always)]
-    fn combine(&self, a: i128, b: i128) -> i128 {
-        a.max(b)
-    }
-
-    #[inline(always)]
-    fn finish(&self, best: i128) -> i64 {
-        !best as i64
-    }
-
-    #[inline(always)]
-    fn shift(&self, best: i128, by: usize) -> i128 {
-        best.wrapping_sub(by as i128)
-    }
-}
+first_highest!(First32, i32, u32, i64);
+first_highest!(First64, i64, u64, i128);

@@ -80,6 +80,14 @@ impl Case {
         (0..).zip(&self.axes).filter(|(_, axis)| axis.reduced).map(|(index, _)| index).collect()
     }
 
+    /// It with just one axis reduced, which is not empty.
+    pub fn along_one_axis(mut self) -> Option<Self> {
+        self.axes.iter_mut().for_each(|axis| axis.reduced = false);
+        self.axes.iter_mut().filter(|axis| axis.len > 0).max_by_key(|axis| (axis.input.order, axis.len))?.reduced =
+            true;
+        Some(self)
+    }
+
     pub fn kept_shape(&self) -> Vec<usize> {
         self.axes.iter().filter(|axis| !axis.reduced).map(|axis| axis.len).collect()
     }

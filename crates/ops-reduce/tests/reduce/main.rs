@@ -1,5 +1,7 @@
-//! `sum`, and the CPU's reduction loop under it.
+//! The reductions, and the CPU's loop under them.
 
 mod cases;
+mod mean;
+mod order;
 mod reducers;
 mod sum;

@@ -67,3 +67,45 @@ fn a_destination_of_the_wrong_shape_is_refused_untouched() -> Result<()> {
     }
     Ok(())
 }
+
+/// Claims to carry the bits of other dtypes in a `bool`.
+struct Punning(DType, DType);
+
+impl Reducer for Punning {
+    type In = bool;
+    type Acc = u8;
+    type Out = u8;
+
+    fn dtypes(&self) -> (DType, DType) {
+        (self.0, self.1)
+    }
+
+    fn empty(&self) -> u8 {
+        0
+    }
+
+    fn lift(&self, value: bool) -> u8 {
+        u8::from(value) * 200
+    }
+
+    fn combine(&self, a: u8, b: u8) -> u8 {
+        a | b
+    }
+
+    fn finish(&self, total: u8) -> u8 {
+        total
+    }
+}
+
+#[test]
+fn bits_are_taken_only_as_a_dtype_that_holds_them() -> Result<()> {
+    let (x, mut out) = (Tensor::full([3], 2, DType::U8)?, Tensor::zeros([], DType::I32)?);
+    let mut run =
+        |input, output| reduce(&Punning(input, output), x.as_tensor(), None, out.view_mut()?.into_write_only());
+    for (input, output) in [(DType::U8, DType::U8), (DType::Bool, DType::Bool), (DType::Bool, DType::I16)] {
+        assert!(run(input, output).unwrap_err().to_string().contains("cannot hold them"));
+    }
+    run(DType::Bool, DType::I8)?;
+    assert_eq!(out.item::<i32>()?, -56);
+    Ok(())
+}
