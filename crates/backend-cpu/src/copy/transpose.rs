@@ -1,9 +1,9 @@
 //! Copies whose source runs along other loops than their destination.
 //!
 //! The loops along which the destination is contiguous make a tile's *rows*, and those along which
-//! the source is make its *columns*, however many there are of each. A tile is turned in registers
-//! into a buffer, whose lines are then written whole. So each cache line is touched once on each
-//! side, and strides that are powers of two evict nothing that is still needed.
+//! the source is make its *columns*, however many there are of each. A tile is turned in registers.
+//! Where the destination's lines are uneven, or a power of two apart so that they would evict each
+//! other, it is turned into a buffer, whose lines are then written whole.
 
 use arrayvec::ArrayVec;
 use axten_tensor_core::MAX_RANK;
@@ -42,6 +42,14 @@ pub(super) struct Transpose<'a> {
     /// Where the rows that are evenly spaced in the destination are too few, a line has several
     /// segments of that many. This is where each starts.
     segments: &'a mut Starts,
+}
+
+/// How a turned tile reaches the destination.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Direct { pitch: isize },
+    Buffered,
+    Streamed,
 }
 
 /// The rows or the columns of a tile.
@@ -162,12 +170,21 @@ impl Transpose<'_> {
         let reach = self.rows.starts.iter().fold(0, |most, &start| most.max(start)) as usize + VECTOR;
         let last_roomy = task.readable_end().map_or(0, |end| end.addr().saturating_sub(reach));
         let is_far = streams && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
+        // Evenly spaced lines that do not crowd a few sets of the cache need no buffer.
+        let is_plain =
+            self.columns.loops.count_ones() == 1 && self.segments.len() == 1 && self.rows.step == task.run as isize;
+        let pitch = self.columns.starts[1];
+        let route = match (streams, is_plain && pitch % 1024 != 0) {
+            (true, _) => Route::Streamed,
+            (_, true) => Route::Direct { pitch },
+            _ => Route::Buffered,
+        };
         for_each_tile(self.loops, self.sizes, self.origin, task.total.saturating_mul(3), |at, tile, buffer| {
             let source =
                 Source { run: task.run, rows: self.rows.within(tile), is_roomy: at.src.addr() <= last_roomy, is_far };
             let columns = self.columns.within(tile);
             // SAFETY: this is one tile of the task, and no other shares a byte of its destination.
-            dispatch!(level, simd => unsafe { self.copy_tile(simd, at, buffer, source, columns, streams) });
+            dispatch!(level, simd => unsafe { self.copy_tile(simd, at, buffer, source, columns, route) });
         });
     }
 
@@ -179,10 +196,18 @@ impl Transpose<'_> {
         buffer: *mut u8,
         source: Source<'_>,
         columns: &[isize],
-        streams: bool,
+        route: Route,
     ) {
         const { assert!(TILE + 2 * MOST * VECTOR <= SCRATCH) };
         let Source { run, rows, .. } = source;
+        if let Route::Direct { pitch } = route {
+            // SAFETY: the lines are the destination's own, and nothing past them is written.
+            if unsafe {
+                turn::tile_in_place(simd, source, at, Axis { len: columns.len(), src: self.columns.step, dst: pitch })
+            } {
+                return;
+            }
+        }
         let per_segment = (self.rows.starts.len() / self.segments.len()).min(rows.len());
         let (segments, len) = (&self.segments[..rows.len() / per_segment], per_segment * run);
         // An odd number of vectors keeps the lines in different sets of the cache.
@@ -199,7 +224,7 @@ impl Transpose<'_> {
             if self.rows.step != run as isize {
                 let along = Axis { len: per_segment, src: run as isize, dst: self.rows.step };
                 with_mover!(run, copy => lines.for_each(#[inline(always)] |at| along.for_each(at, copy)));
-            } else if streams && len >= line::LONG {
+            } else if route == Route::Streamed && len >= line::LONG {
                 lines.for_each(|at| line::stream(at, len));
                 line::finish_streaming();
             } else {

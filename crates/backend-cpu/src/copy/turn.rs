@@ -92,13 +92,51 @@ unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at:
             }
             (at.src, starts) = (staged, &STAGED_ROWS[..2 * N]);
         }
+        // As in `in_place`, a copy can stay in registers.
+        let mut own = [[0; N]; 2];
+        own.as_flattened_mut().copy_from_slice(starts);
         for column in (0..width).step_by(N) {
             // A last, partial square is moved back to end where the rows do.
             let column = column.min(width - N);
             let at =
                 at.offset((column * HALF / N) as isize, column as isize * columns.dst + (first * HALF / N) as isize);
             // SAFETY: each load is `N` runs of one row, and each store is one vector of a line.
-            unsafe { square::<S, N>(simd, at, starts, columns.dst) };
+            unsafe { square::<S, N>(simd, at, own.as_flattened(), columns.dst) };
+        }
+    }
+}
+
+/// As [`tile`], straight into lines that have no room to spare. Returns false, having done nothing,
+/// unless the tile is at least one square wide and high.
+#[inline(always)]
+pub(super) unsafe fn tile_in_place<S: Simd>(simd: S, source: Source<'_>, at: Place, columns: Axis) -> bool {
+    let Source { run, rows, .. } = source;
+    let fits = columns.src == run as isize && columns.len * run >= HALF && rows.len() * run >= VECTOR;
+    // SAFETY: the caller's promises carry over.
+    unsafe {
+        match if fits { run } else { 0 } {
+            2 => in_place::<S, 8>(simd, rows, at, columns),
+            4 => in_place::<S, 4>(simd, rows, at, columns),
+            8 => in_place::<S, 2>(simd, rows, at, columns),
+            16 => in_place::<S, 1>(simd, rows, at, columns),
+            _ => return false,
+        }
+    }
+    true
+}
+
+/// Partial squares are moved back to end where the tile does.
+#[inline(always)]
+unsafe fn in_place<S: Simd, const N: usize>(simd: S, rows: &[isize], at: Place, columns: Axis) {
+    for first in (0..rows.len()).step_by(2 * N) {
+        let first = first.min(rows.len() - 2 * N);
+        // A copy can stay in registers, where the table would be loaded again after every store.
+        let mut starts = [[0; N]; 2];
+        starts.as_flattened_mut().copy_from_slice(&rows[first..first + 2 * N]);
+        for column in (0..columns.len).step_by(N) {
+            let at = at.along(columns, column.min(columns.len - N)).offset(0, (first * HALF / N) as isize);
+            // SAFETY: each load is `N` runs of one row, and each store is `2 * N` runs of one line.
+            unsafe { square::<S, N>(simd, at, starts.as_flattened(), columns.dst) };
         }
     }
 }
@@ -106,42 +144,35 @@ unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at:
 /// Interleaving the first half of the vectors with the second rotates the bits of each element's
 /// position by one, so doing it once for each bit of `N` swaps row and column.
 ///
-/// Sixteen vectors would not fit the registers. So the first round is done as they are loaded, and
-/// the rest twice, on the half of its results that make up the first or the last lines.
+/// Sixteen vectors would not fit the registers. So the first lines are finished before the last are begun.
 #[inline(always)]
 unsafe fn square<S: Simd, const N: usize>(simd: S, at: Place, starts: &[isize], pitch: isize) {
+    let mut rows = [u8x32::splat(simd, 0); N];
     // SAFETY: the caller names `2 * N` rows and `N` lines.
     unsafe {
-        if N == 1 {
-            return store(at.dst, pair::<S, N>(simd, at, starts, 0));
+        for (row, vector) in rows.iter_mut().enumerate() {
+            *vector = half(simd, at.src.offset(starts[row])).combine(half(simd, at.src.offset(starts[row + N])));
         }
-        half_square::<S, N, 0>(simd, at, starts, pitch);
-        half_square::<S, N, 1>(simd, at.offset(0, pitch * (N / 2) as isize), starts, pitch);
+        if N == 1 {
+            return store(at.dst, rows[0]);
+        }
+        half_square::<S, N, 0>(&rows, at.dst, pitch);
+        half_square::<S, N, 1>(&rows, at.dst.offset(pitch * (N / 2) as isize), pitch);
     }
 }
 
 #[inline(always)]
-unsafe fn half_square<S: Simd, const N: usize, const SIDE: usize>(
-    simd: S,
-    mut at: Place,
-    starts: &[isize],
-    pitch: isize,
-) {
-    let mut vectors = [u8x32::splat(simd, 0); 8];
-    // SAFETY: the caller names `2 * N` rows and `N / 2` lines.
-    unsafe {
-        for (row, vector) in vectors[..N / 2].iter_mut().enumerate() {
-            *vector =
-                interleave::<S, N>(pair::<S, N>(simd, at, starts, row), pair::<S, N>(simd, at, starts, row + N / 2))
-                    [SIDE];
-        }
-        for _ in 1..N.ilog2() {
-            vectors = round::<S, N>(vectors);
-        }
-        for &vector in &vectors[..N / 2] {
-            store(at.dst, vector);
-            at = at.offset(0, pitch);
-        }
+unsafe fn half_square<S: Simd, const N: usize, const SIDE: usize>(rows: &[u8x32<S>; N], lines: *mut u8, pitch: isize) {
+    let mut vectors = [rows[0]; 8];
+    for (row, vector) in vectors[..N / 2].iter_mut().enumerate() {
+        *vector = interleave::<S, N>(rows[row], rows[row + N / 2])[SIDE];
+    }
+    for _ in 1..N.ilog2() {
+        vectors = round::<S, N>(vectors);
+    }
+    for (line, &vector) in vectors[..N / 2].iter().enumerate() {
+        // SAFETY: the caller names `N / 2` lines.
+        unsafe { store(lines.offset(line as isize * pitch), vector) };
     }
 }
 
@@ -152,13 +183,6 @@ fn round<S: Simd, const N: usize>(old: [u8x32<S>; 8]) -> [u8x32<S>; 8] {
         [new[2 * pair], new[2 * pair + 1]] = interleave::<S, N>(old[pair], old[pair + N / 4]);
     }
     new
-}
-
-/// Row `row` beside row `row + N`.
-#[inline(always)]
-unsafe fn pair<S: Simd, const N: usize>(simd: S, at: Place, starts: &[isize], row: usize) -> u8x32<S> {
-    // SAFETY: the caller names two readable rows.
-    unsafe { half(simd, at.src.offset(starts[row])).combine(half(simd, at.src.offset(starts[row + N]))) }
 }
 
 #[inline(always)]
