@@ -1,0 +1,179 @@
+//! The model: weights as they lie in their file, `f32` activations, and a key-value cache.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use axten::prelude::*;
+use axten::safetensors::Checkpoint;
+
+use crate::config::Config;
+use crate::ops::{rms_norm, rope, rope_into};
+
+/// The most tokens in one pass. It bounds the attention scores, which grow with it and with the cache.
+const CHUNK: usize = 256;
+
+pub struct Llama {
+    embedding: Tensor,
+    layers: Vec<Layer>,
+    norm: Tensor,
+    head: Tensor,
+    /// The angle by which each pair in a head turns from one position to the next.
+    frequencies: Tensor,
+    eps: f32,
+    /// How many positions the cache holds.
+    pub seen: usize,
+}
+
+/// Its matrices are transposed views, `[inputs, outputs]`.
+struct Layer {
+    attention_norm: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    output: Tensor,
+    mlp_norm: Tensor,
+    gate: Tensor,
+    up: Tensor,
+    down: Tensor,
+    /// The cache, as `[key-value heads, positions, width]`.
+    keys: Tensor,
+    values: Tensor,
+}
+
+/// What all layers need to know of the positions in one pass.
+struct Span {
+    start: usize,
+    len: usize,
+    cos: Tensor,
+    sin: Tensor,
+    /// -inf where a position would see a later one, and otherwise 0.
+    mask: Tensor,
+}
+
+impl Llama {
+    /// Maps the weights in `folder`, and makes a cache with room for `positions`.
+    pub fn load(folder: &Path, config: &Config, positions: usize, device: &Device) -> Result<Self> {
+        // SAFETY: a download is renamed into place and never written again, and the manual asks the same of a folder.
+        let checkpoint = unsafe { Checkpoint::map(folder)? };
+        let weight = |name: &str, shape: &[usize]| {
+            let weight = checkpoint.tensor(&format!("{name}.weight"))?;
+            ensure!(weight.shape() == shape, "`{name}.weight` is {}, but the config needs {shape:?}", weight.meta());
+            Ok(weight.to_device(device)?)
+        };
+        let (hidden, inner, width) = (config.hidden_size, config.intermediate_size, config.head_width());
+        let [queries, keys] = [config.num_attention_heads, config.kv_heads()].map(|heads| heads.saturating_mul(width));
+        let norm = |name: &str| anyhow::Ok(weight(name, &[hidden])?.to_dtype(DType::F32)?);
+        let linear = |name: &str, inputs, outputs| anyhow::Ok(weight(name, &[outputs, inputs])?.transpose(0, 1)?);
+        let cache = || Tensor::zeros_on([config.kv_heads(), positions, width], DType::F32, device);
+        let layer = |index| {
+            let name = |part| format!("model.layers.{index}.{part}");
+            anyhow::Ok(Layer {
+                attention_norm: norm(&name("input_layernorm"))?,
+                query: linear(&name("self_attn.q_proj"), hidden, queries)?,
+                key: linear(&name("self_attn.k_proj"), hidden, keys)?,
+                value: linear(&name("self_attn.v_proj"), hidden, keys)?,
+                output: linear(&name("self_attn.o_proj"), queries, hidden)?,
+                mlp_norm: norm(&name("post_attention_layernorm"))?,
+                gate: linear(&name("mlp.gate_proj"), hidden, inner)?,
+                up: linear(&name("mlp.up_proj"), hidden, inner)?,
+                down: linear(&name("mlp.down_proj"), inner, hidden)?,
+                keys: cache()?,
+                values: cache()?,
+            })
+        };
+        let embedding = weight("model.embed_tokens", &[config.vocab_size, hidden])?;
+        let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
+        let frequencies = (0..width).step_by(2).map(|i| config.rope_theta().powf(i as f32 / width as f32).recip());
+        Ok(Self {
+            head: match config.tie_word_embeddings {
+                true => embedding.transpose(0, 1)?,
+                false => linear("lm_head", hidden, config.vocab_size)?,
+            },
+            embedding,
+            layers,
+            norm: norm("model.norm")?,
+            frequencies: Tensor::from_vec(frequencies.collect(), [width / 2])?.to_device(device)?,
+            eps: config.rms_norm_eps,
+            seen: 0,
+        })
+    }
+
+    /// Adds `tokens` to the cache, and gives the most likely next one.
+    pub fn next(&mut self, tokens: &[u32]) -> Result<u32> {
+        let last = tokens.chunks(CHUNK).try_fold(None, |_, chunk| self.pass(chunk).map(Some))?.context("no tokens")?;
+        let logits = rms_norm(last, &self.norm, self.eps)?.matmul(&self.head)?;
+        Ok(logits.argmax(-1)?.item::<i64>()? as u32)
+    }
+
+    /// Runs the layers, and gives the last token's state.
+    fn pass(&mut self, tokens: &[u32]) -> Result<Tensor> {
+        let (len, device) = (tokens.len(), self.embedding.device());
+        if len > 1 {
+            // The scores of a long prompt are larger in each pass, so the last one's buffers would only lie idle.
+            axten::cpu::pool::trim();
+        }
+        let tokens = TensorRef::from_slice(tokens, [len])?.to_dtype(DType::I64)?.to_device(device)?;
+        let mut x = self.embedding.index_select(&tokens, 0)?.to_dtype(DType::F32)?;
+        let mut span = Span::new(self.seen, len, &self.frequencies)?;
+        self.seen += len;
+        for (layers_left, layer) in (0..self.layers.len()).rev().zip(&mut self.layers) {
+            let mut normed = rms_norm(&x, &layer.attention_norm, self.eps)?;
+            layer.remember(&normed, &span)?;
+            if layers_left == 0 {
+                // Nothing more is needed of the other tokens.
+                (x, normed) = (x.narrow(0, -1, 1)?.copy()?, normed.narrow(0, -1, 1)?);
+                span = Span::new(self.seen - 1, 1, &self.frequencies)?;
+            }
+            x.add_in_place(layer.attend(&normed, &span)?)?;
+            x.add_in_place(layer.feed_forward(&rms_norm(&x, &layer.mlp_norm, self.eps)?)?)?;
+        }
+        Ok(x)
+    }
+}
+
+impl Span {
+    fn new(start: usize, len: usize, frequencies: &Tensor) -> Result<Self> {
+        let positions = Tensor::arange_step(start as u64, (start + len) as u64, 1, DType::F32)?;
+        let positions = positions.to_device(frequencies.device())?;
+        let column = positions.unsqueeze(1)?;
+        let angles = (&column * frequencies)?;
+        let mask = positions.greater(&column)?.where_cond(f32::NEG_INFINITY, (&positions * 0.0)?)?;
+        Ok(Self { start, len, cos: angles.cos()?, sin: angles.sin()?, mask })
+    }
+}
+
+impl Layer {
+    /// `x` times `weight`, as `[heads, positions, width]`.
+    fn heads(&self, x: &Tensor, weight: &Tensor) -> axten::Result<Tensor> {
+        x.matmul(weight)?.reshape([x.size(0)? as i64, -1, self.keys.size(2)? as i64])?.transpose(0, 1)
+    }
+
+    /// Writes the keys and values of `x` into the cache.
+    fn remember(&mut self, x: &Tensor, span: &Span) -> Result<()> {
+        let (keys, values) = (self.heads(x, &self.key)?, self.heads(x, &self.value)?);
+        rope_into(keys, &span.cos, &span.sin, self.keys.view_mut()?.narrow(1, span.start, span.len)?)?;
+        Ok(self.values.view_mut()?.narrow(1, span.start, span.len)?.copy_from(values)?)
+    }
+
+    fn attend(&self, x: &Tensor, &Span { start, len, ref cos, ref sin, ref mask }: &Span) -> Result<Tensor> {
+        let (groups, width, end) = (self.keys.size(0)? as i64, self.keys.size(2)? as i64, start + len);
+        // The query heads that share a key-value head are rows of one product, so the cache is read once.
+        let mut queries = rope(self.heads(x, &self.query)?, cos, sin)?.reshape([groups, -1, width])?;
+        queries.mul_in_place((width as f32).sqrt().recip())?;
+        let mut scores = queries.matmul(self.keys.narrow(1, 0, end)?.transpose(1, 2)?)?;
+        if len > 1 {
+            scores.view_mut()?.reshape_view([-1, len as i64, end as i64])?.narrow(2, start, len)?.add_in_place(mask)?;
+        }
+        scores.softmax_in_place(-1)?;
+        let mixed = scores.matmul(self.values.narrow(1, 0, end)?)?.reshape([-1, len as i64, width])?;
+        Ok(mixed.transpose(0, 1)?.reshape([len as i64, -1])?.matmul(&self.output)?)
+    }
+
+    fn feed_forward(&self, x: &Tensor) -> Result<Tensor> {
+        let (mut gate, mut up) = (x.matmul(&self.gate)?, x.matmul(&self.up)?);
+        up.mul_in_place(&gate)?;
+        gate.sigmoid_in_place()?;
+        up.mul_in_place(&gate)?;
+        Ok(up.matmul(&self.down)?)
+    }
+}
