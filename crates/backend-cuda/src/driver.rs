@@ -330,9 +330,14 @@ impl Queue {
     }
 
     pub fn is_capturing(&self) -> Result<bool> {
-        // SAFETY: the call writes the status.
-        let status = unsafe { written(|status| call!(self.context, cuStreamIsCapturing(self.handle.0, status)))? };
-        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+        let none = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        let mut status = none;
+        // SAFETY: the stream is alive.
+        match self.context.within(|| Ok(unsafe { cuStreamIsCapturing(self.handle.0, &mut status) }))? {
+            // The default stream is unusable while a blocking stream is captured.
+            CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT => Ok(true),
+            result => check("cuStreamIsCapturing", result).map(|()| status != none),
+        }
     }
 
     /// The mode is the relaxed one, so that memory can be allocated and freed on other streams meanwhile.
@@ -380,7 +385,8 @@ impl Event {
     pub fn is_pending(&self) -> bool {
         // SAFETY: the event is alive.
         let status = self.context.within(|| Ok(unsafe { cuEventQuery(self.handle.0) }));
-        matches!(status, Ok(CUresult::CUDA_ERROR_NOT_READY))
+        // A capture in the global mode, on any thread, makes the driver refuse to say.
+        matches!(status, Ok(CUresult::CUDA_ERROR_NOT_READY | CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED))
     }
 
     pub fn synchronize(&self) -> Result<()> {

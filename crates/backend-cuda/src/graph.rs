@@ -44,8 +44,7 @@ impl Graph {
     /// reads as zeros until the first launch.
     pub fn capture(device: &Device, body: impl FnOnce() -> Result<()>) -> Result<Self> {
         // A stream of its own leaves all others free to run, and to release memory, meanwhile.
-        let stream = Stream::new(device)?;
-        stream.recorder().on.store(true, SeqCst);
+        let stream = Stream::recording(device, Recorder { on: true.into(), uses: Mutex::default() })?;
         let capture = Capture(&stream);
         stream.queue().begin_capture()?;
         with_stream(&stream, body)?;

@@ -99,7 +99,7 @@ impl Stream {
     pub unsafe fn from_raw(device: &Device, raw: RawStream, owner: Owner) -> Result<Self> {
         let gpu = Gpu::of(device)?;
         // SAFETY: the caller's promise.
-        Ok(Self::assemble(gpu, unsafe { Queue::borrowed(gpu.context, raw) }, Some(owner)))
+        Ok(Self::assemble(gpu, unsafe { Queue::borrowed(gpu.context, raw) }, Recorder::default(), Some(owner)))
     }
 
     /// The driver's handle, which lives as long as this does.
@@ -147,11 +147,18 @@ impl Stream {
     }
 
     pub(crate) fn new_on(gpu: &'static Gpu) -> Result<Self> {
-        Ok(Self::assemble(gpu, Queue::new(gpu.context)?, None))
+        Ok(Self::assemble(gpu, Queue::new(gpu.context)?, Recorder::default(), None))
     }
 
-    fn assemble(gpu: &'static Gpu, queue: Queue, owner: Option<Owner>) -> Self {
-        let state = Arc::new(State { gpu, queue, spares: Spares::default(), recorder: Recorder::default(), owner });
+    /// A stream whose recorder is on before any other thread can find it and wait for it.
+    pub(crate) fn recording(device: &Device, recorder: Recorder) -> Result<Self> {
+        let gpu = Gpu::of(device)?;
+        Self::main(gpu)?;
+        Ok(Self::assemble(gpu, Queue::new(gpu.context)?, recorder, None))
+    }
+
+    fn assemble(gpu: &'static Gpu, queue: Queue, recorder: Recorder, owner: Option<Owner>) -> Self {
+        let state = Arc::new(State { gpu, queue, spares: Spares::default(), recorder, owner });
         let mut all = lock(&gpu.streams.all);
         all.retain(|stream| stream.strong_count() > 0);
         all.push(Arc::downgrade(&state));

@@ -35,8 +35,12 @@ pub fn file(path: &Path, len: u64, write: impl FnOnce(&mut File) -> Result<()>) 
     if let Some(permissions) = permissions {
         new.as_file().set_permissions(permissions)?;
     }
-    reserve(new.as_file(), len)?;
+    let is_reserved = reserve(new.as_file(), len.max(1))?;
     write(new.as_file_mut())?;
+    // A network file system may report a full disk only now.
+    if !is_reserved && old.is_some() {
+        new.as_file().sync_data()?;
+    }
     // Unlike `persist`, this replaces an open file on Windows too.
     fs::rename(new.path(), &target)?;
     new.disable_cleanup(true);
@@ -79,16 +83,18 @@ fn create(path: &Path, limit: Option<&Permissions>) -> io::Result<File> {
 }
 
 /// Claiming the space first makes writing faster, and reports a full disk before any is written.
+/// Returns whether the file system can do that.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-fn reserve(file: &File, len: u64) -> io::Result<()> {
-    // Any other failure means that the file system has no such call.
+fn reserve(file: &File, len: u64) -> io::Result<bool> {
     #[cfg(target_os = "linux")]
-    if let Err(full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT | rustix::io::Errno::FBIG)) =
-        rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, len)
-    {
-        return Err(full.into());
+    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, len) {
+        Ok(()) => return Ok(true),
+        Err(full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT | rustix::io::Errno::FBIG)) => {
+            return Err(full.into());
+        }
+        Err(_) => {}
     }
-    Ok(())
+    Ok(false)
 }
 
 #[cfg(test)]

@@ -62,7 +62,7 @@ pub fn read(mut reader: impl Read) -> Result<Tensor> {
 ///
 /// It needs a few MiB beside the tensor. The file is replaced all at once: after an error, a full
 /// disk or a killed process, an old one is whole. An old file's permissions are kept, and a symbolic
-/// link is followed. Like [`std::fs::write`], it does not wait for the disk, and adds no extension.
+/// link is followed. Like [`std::fs::write`], it need not wait for the disk, and adds no extension.
 pub fn save(path: impl AsRef<Path>, tensor: impl AsTensor) -> Result<()> {
     save_path(path.as_ref(), tensor.as_tensor())
 }
