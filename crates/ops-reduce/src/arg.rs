@@ -56,3 +56,38 @@ mod cpu {
         crate::cpu::position(x, axis, End::Bottom, out)
     }
 }
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use axten_backend_cuda::{Reduction, list_instances};
+    use axten_infershape_macros::kernel;
+    use axten_tensor_core::{DType, Output, Result, TensorRef};
+
+    use super::{ArgmaxOp, ArgminOp};
+    use crate::cuda::both_ends;
+
+    static FIRST: [Reduction; 2] = both_ends! { r#"
+        struct Reducer {
+            struct Acc { Value value; i64 position; };
+            __device__ static Acc empty() { return {worst(), i64(~0ull >> 1)}; }
+            __device__ static Acc lift(T value, i64 position) { return {cast<Value>(value), position}; }
+            __device__ static Acc combine(Acc a, Acc b) {
+                return (a.position < b.position ? is_ahead(b.value, a.value) : !is_ahead(a.value, b.value)) ? b : a;
+            }
+            __device__ static i64 finish(Acc best, i64) { return best.position; }
+        };"# };
+
+    list_instances!(
+        [(0, DType::F32), (1, DType::U8)].map(|(end, dtype)| FIRST[end].instances(dtype, DType::I64)[end].clone())
+    );
+
+    #[kernel(op = argmax, backend = "cuda")]
+    fn argmax_on_cuda(x: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
+        crate::cuda::run(&FIRST[0], x, Some(&[axis]), out)
+    }
+
+    #[kernel(op = argmin, backend = "cuda")]
+    fn argmin_on_cuda(x: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
+        crate::cuda::run(&FIRST[1], x, Some(&[axis]), out)
+    }
+}

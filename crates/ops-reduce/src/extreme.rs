@@ -55,3 +55,41 @@ mod cpu {
         crate::cpu::extreme(x, axes, End::Bottom, out)
     }
 }
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use axten_backend_cuda::{Reduction, list_instances};
+    use axten_infershape_macros::kernel;
+    use axten_tensor_core::{DType, Output, Result, TensorRef};
+
+    use super::{MaxOp, MinOp};
+    use crate::cuda::both_ends;
+
+    static EXTREME: [Reduction; 2] = both_ends! { r#"
+        struct Reducer {
+            using Acc = Value;
+            __device__ static Acc empty() { return worst(); }
+            __device__ static Acc lift(T value, i64) { return cast<Acc>(value); }
+            __device__ static Acc combine(Acc a, Acc b) {
+                // Of equal numbers, only the two zeros differ.
+                if (is_float<Acc> && a == b) return (bit_cast<i32>(f32(a)) < 0) == TOP ? b : a;
+                return is_ahead(a, b) ? a : b;
+            }
+            __device__ static Acc finish(Acc best, i64) { return best; }
+        };"# };
+
+    list_instances!(
+        [(0, DType::F16), (1, DType::F64), (0, DType::Bool), (1, DType::I64)]
+            .map(|(end, dtype)| EXTREME[end].instances(dtype, dtype)[0].clone())
+    );
+
+    #[kernel(op = max, backend = "cuda")]
+    fn max_on_cuda(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
+        crate::cuda::run(&EXTREME[0], x, axes, out)
+    }
+
+    #[kernel(op = min, backend = "cuda")]
+    fn min_on_cuda(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
+        crate::cuda::run(&EXTREME[1], x, axes, out)
+    }
+}

@@ -8,6 +8,8 @@ mod arg;
 mod axes;
 #[cfg(feature = "cpu")]
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod extreme;
 mod mean;
 mod sum;

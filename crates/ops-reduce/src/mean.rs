@@ -40,3 +40,36 @@ mod cpu {
         crate::cpu::total(x, axes, crate::axes::count(x, out.meta())?, out)
     }
 }
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use axten_backend_cuda::{Reduction, list_instances, source};
+    use axten_infershape_macros::kernel;
+    use axten_tensor_core::{DType, Output, Result, TensorRef};
+
+    use super::MeanOp;
+
+    static MEAN: Reduction = Reduction::new(source! { r#"
+        template <class F> __device__ inline F over(F total, i64 count) { return total / F(count); }
+        template <class F> __device__ inline Complex<F> over(Complex<F> total, i64 count) {
+            return {over(total.re, count), over(total.im, count)};
+        }
+
+        struct Reducer {
+            using Acc = Wide<Out>;
+            __device__ static Acc empty() { return {}; }
+            __device__ static Acc lift(T value, i64) { return cast<Acc>(value); }
+            __device__ static Acc combine(Acc a, Acc b) { return a + b; }
+            __device__ static Acc finish(Acc total, i64 count) { return over(total, count); }
+        };"# });
+
+    list_instances!(
+        [(DType::BF16, DType::BF16), (DType::U8, DType::F64), (DType::Complex64, DType::Complex64)]
+            .map(|(input, output)| MEAN.instances(input, output)[0].clone())
+    );
+
+    #[kernel(op = mean, backend = "cuda")]
+    fn on_cuda(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
+        crate::cuda::run(&MEAN, x, axes, out)
+    }
+}

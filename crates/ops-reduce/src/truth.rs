@@ -56,3 +56,44 @@ mod cpu {
         crate::cpu::truth(x, axes, End::Bottom, out)
     }
 }
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use axten_backend_cuda::{Reduction, list_instances, source};
+    use axten_infershape_macros::kernel;
+    use axten_tensor_core::{DType, Output, Result, TensorRef};
+
+    use super::{AllOp, AnyOp};
+
+    static ANY: Reduction = Reduction::new(source! { r#"
+        struct Reducer {
+            using Acc = bool;
+            __device__ static Acc empty() { return false; }
+            __device__ static Acc lift(T value, i64) { return cast<bool>(value); }
+            __device__ static Acc combine(Acc a, Acc b) { return a || b; }
+            __device__ static Acc finish(Acc total, i64) { return total; }
+        };"# });
+
+    static ALL: Reduction = Reduction::new(source! { r#"
+        struct Reducer {
+            using Acc = bool;
+            __device__ static Acc empty() { return true; }
+            __device__ static Acc lift(T value, i64) { return cast<bool>(value); }
+            __device__ static Acc combine(Acc a, Acc b) { return a && b; }
+            __device__ static Acc finish(Acc total, i64) { return total; }
+        };"# });
+
+    list_instances!(
+        [(&ANY, DType::Complex64), (&ALL, DType::Bool)].map(|(op, dtype)| op.instances(dtype, DType::Bool)[0].clone())
+    );
+
+    #[kernel(op = any, backend = "cuda")]
+    fn any_on_cuda(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
+        crate::cuda::run(&ANY, x, axes, out)
+    }
+
+    #[kernel(op = all, backend = "cuda")]
+    fn all_on_cuda(x: &TensorRef<'_>, axes: Option<&[i64]>, _keepdims: bool, out: Output<'_>) -> Result<()> {
+        crate::cuda::run(&ALL, x, axes, out)
+    }
+}
