@@ -12,7 +12,7 @@
 //! - Every thread of a block must reach the same barrier.
 //!
 //! It has two devices, of which `CUDA_VISIBLE_DEVICES` can hide one or both. Each has 256 MiB, or
-//! `STAND_IN_MEMORY_MIB`. Another library, such as cuBLAS, is a module of `api` whose calls
+//! `STAND_IN_MEMORY_MIB`. Another library is a module of `api`, as cuBLAS is, whose calls
 //! enqueue their work as `api::transfer` does, and one more link.
 
 #![cfg(target_os = "linux")]
