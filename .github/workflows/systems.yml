@@ -35,4 +35,4 @@ jobs:
       # The oldest that axten supports.
       - uses: dtolnay/rust-toolchain@1.94.0
       - uses: Swatinem/rust-cache@v2
-      - run: cargo test --workspace --exclude xtask --exclude "axten-bench*" --all-features --no-fail-fast
+      - run: cargo test --workspace --exclude llama --exclude xtask --exclude "axten-bench*" --all-features --no-fail-fast

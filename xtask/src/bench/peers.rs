@@ -59,34 +59,38 @@ pub const PEERS: &[Peer] = &[
 
 impl Peer {
     fn runner(&self, workspace: &Workspace, threads: usize) -> Runner {
-        let threads = threads.to_string();
         let mut command;
         match self.language {
             Language::Python => {
                 command = Command::new(directory(workspace).join("venv/bin/python"));
-                command.arg(workspace.root.join("benches/peers.py")).args([self.package, &threads]);
+                command.arg(workspace.root.join("benches/peers.py")).args([self.package, &threads.to_string()]);
             }
             Language::Rust => {
                 let own = RUST_RUNNERS.into_iter().find(|&runner| runner == self.package);
-                command = Command::new(directory(workspace).join("rust/release").join(own.unwrap_or(RUST_RUNNERS[0])));
+                command = Command::new(rust_runner(workspace, own.unwrap_or(RUST_RUNNERS[0])));
                 command.arg(self.package);
             }
         }
-        command
-            .envs(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"].map(|name| (name, &threads)))
-            // Unbound, two of PyTorch's threads can share a core, and a call takes far longer.
-            .env("OMP_PROC_BIND", "true")
-            // PyTorch's own switch for huge pages, without which page faults dominate its large outputs.
-            .env("THP_MEM_ALLOC_ENABLE", "1")
-            // glibc keeps what is freed, which gives every peer a pool. Without this, whether each
-            // output is faulted in afresh is luck, and worth up to fifteen times PyTorch's time.
-            .env("MALLOC_MMAP_MAX_", "0")
-            .env("MALLOC_TRIM_THRESHOLD_", u32::MAX.to_string())
-            .env("PYTHONWARNINGS", "ignore:No ccache found")
-            .env_remove("OPENBLAS_CORETYPE")
-            .env_remove("OPENBLAS_L2_SIZE");
+        give_its_best(&mut command, threads);
         Runner(command)
     }
+}
+
+/// Sets the environment in which a peer is fastest on that many threads.
+pub fn give_its_best(command: &mut Command, threads: usize) {
+    command
+        .envs(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"].map(|name| (name, threads.to_string())))
+        // Unbound, two of PyTorch's threads can share a core, and a call takes far longer.
+        .env("OMP_PROC_BIND", "true")
+        // PyTorch's own switch for huge pages, without which page faults dominate its large outputs.
+        .env("THP_MEM_ALLOC_ENABLE", "1")
+        // glibc keeps what is freed, which gives every peer a pool. Without this, whether each
+        // output is faulted in afresh is luck, and worth up to fifteen times PyTorch's time.
+        .env("MALLOC_MMAP_MAX_", "0")
+        .env("MALLOC_TRIM_THRESHOLD_", u32::MAX.to_string())
+        .env("PYTHONWARNINGS", "ignore:No ccache found")
+        .env_remove("OPENBLAS_CORETYPE")
+        .env_remove("OPENBLAS_L2_SIZE");
 }
 
 /// What was last measured of one peer.
@@ -189,17 +193,31 @@ fn directory(workspace: &Workspace) -> PathBuf {
 }
 
 fn install(workspace: &Workspace) -> Result<()> {
+    install_python(workspace)?;
+    RUST_RUNNERS.into_iter().try_for_each(|runner| build_rust_runner(workspace, runner))
+}
+
+/// Installs the Python peers, and gives their interpreter.
+pub fn install_python(workspace: &Workspace) -> Result<PathBuf> {
     let sh = workspace.shell()?;
     let venv = directory(workspace).join("venv");
     if !venv.join("bin/pip").exists() {
         cmd!(sh, "python3 -m venv {venv}").run()?;
     }
     cmd!(sh, "{venv}/bin/pip install --quiet --requirement benches/requirements.txt").run()?;
+    Ok(venv.join("bin/python"))
+}
 
+/// Builds one of the programs in `benches/peers`, for this very processor.
+pub fn build_rust_runner(workspace: &Workspace, runner: &str) -> Result<()> {
+    let sh = workspace.shell()?;
     sh.set_var("CARGO_TARGET_DIR", directory(workspace).join("rust"));
     sh.set_var("RUSTFLAGS", "-C target-cpu=native");
-    for runner in RUST_RUNNERS {
-        cmd!(sh, "cargo build --release --manifest-path benches/peers/Cargo.toml --features {runner}").run()?;
-    }
-    Ok(())
+    Ok(cmd!(sh, "cargo build --release --manifest-path benches/peers/Cargo.toml --features {runner} --bin {runner}")
+        .run()?)
+}
+
+/// Where that program then is.
+pub fn rust_runner(workspace: &Workspace, runner: &str) -> PathBuf {
+    directory(workspace).join("rust/release").join(runner)
 }

@@ -8,7 +8,7 @@ use crate::cuda::stand_in_shell;
 use crate::workspace::Workspace;
 
 /// The selection of the step `test`, whose build these steps then share.
-const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+const EVERYTHING: [&str; 3] = ["--workspace", "--exclude=llama", "--all-features"];
 
 /// Checks that only the feature brings cudarc, and that the backend builds beside a crate which
 /// links it at build time, as candle does.
