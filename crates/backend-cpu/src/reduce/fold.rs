@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use axten_tensor_core::{DType, Element, Result, ensure, with_element};
@@ -16,11 +17,18 @@ pub(super) const VECTOR: usize = 8;
 /// A fold combines this many terms one after another, and then the totals of such runs.
 pub(super) const RUN: usize = 16;
 
+/// The rows that are folded in one vector, straight to one accumulator. Longer ones want more vectors in flight.
+pub(super) const SHORT_ROWS: RangeInclusive<usize> = VECTOR..=256;
+
+/// Whether the loop for [`SHORT_ROWS`] is built.
+pub(super) const fn has_short_rows(acc_size: usize, positions: bool) -> bool {
+    acc_size <= 8 && !positions
+}
+
 /// The most lanes that a fold keeps in registers: enough vectors to hide the latency of a combination.
 pub(super) const fn block_lanes(acc_size: usize) -> usize {
     match acc_size {
-        1 => 64,
-        2..=4 => 32,
+        1..=4 => 32,
         5..=8 => 16,
         _ => VECTOR,
     }
@@ -92,16 +100,22 @@ impl Types {
         self.rows && width == 1 && len >= LONG_ROW
     }
 
+    /// Whether such an axis is folded as a row, with no lanes left over.
+    fn is_row(&self, len: usize, width: usize, of_elements: bool) -> bool {
+        let is_short = has_short_rows(self.acc_size, self.positions) && width == 1 && SHORT_ROWS.contains(&len);
+        is_short || of_elements && self.takes_whole(len, width)
+    }
+
     /// How many of the `len` indices of a reduced axis stand side by side as one term, where `width`
     /// values lie inside it. Alone, a narrow `width` would waste the vectors.
     pub fn abreast(&self, len: usize, width: usize, of_elements: bool) -> usize {
         let fill = |lanes: usize| lanes >> width.next_power_of_two().ilog2();
         let needs_vectors = of_elements && self.lifts || self.acc_size < 4;
         match (fill(self.block()), fill(VECTOR)) {
-            _ if of_elements && self.takes_whole(len, width) => 1,
+            _ if self.is_row(len, width, of_elements) => 1,
             (many @ 2.., _) if len >= 2 * many => many,
             (_, some @ 2..) if needs_vectors && len >= 2 * some => some,
-            _ if width == 1 && (len >= 16 || len >= 8 && len % 4 == 0) => 4,
+            _ if width == 1 && (len >= 16 || len >= 8 && len.is_multiple_of(4)) => 4,
             _ => 1,
         }
     }
@@ -109,7 +123,7 @@ impl Types {
     /// Whether such an axis is folded straight from the elements. If not, they are lifted first.
     pub fn folds_directly(&self, len: usize, width: usize) -> bool {
         let lanes = self.abreast(len, width, true) * width;
-        !self.lifts || self.takes_whole(len, width) || lanes.is_multiple_of(VECTOR) || lanes > 2 * VECTOR
+        !self.lifts || self.is_row(len, width, true) || lanes.is_multiple_of(VECTOR) || lanes > 2 * VECTOR
     }
 }
 

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use axten_tensor_core::{Cast, DType, Element};
 
 use super::Reducer;
-use super::fold::{Fold, Groups, RUN, Terms, VECTOR, block_lanes};
+use super::fold::{Fold, Groups, RUN, SHORT_ROWS, Terms, VECTOR, block_lanes, has_short_rows};
 
 /// How many narrow vectors are in flight, so that no combination waits for the one before.
 const CHAINS: usize = 4;
@@ -53,9 +53,9 @@ impl<R: Reducer, T: Element> Source<R> for Elements<T> {
     #[inline(always)]
     unsafe fn load<const L: usize, const AVX2: bool>(reducer: &R, src: *const T) -> [R::Acc; L] {
         #[cfg(target_arch = "x86_64")]
-        if const { AVX2 && matches!((T::DTYPE, R::In::DTYPE), (DType::F16, DType::F32)) } {
+        if const { AVX2 && matches!((T::DTYPE, R::In::DTYPE), (DType::F16 | DType::BF16, DType::F32)) } {
             // SAFETY: the caller names these values, and has AVX2.
-            let singles = unsafe { widen_f16::<L>(src.cast()) };
+            let singles = unsafe { widen_halves::<T, L>(src.cast()) };
             let mut accs = [reducer.lift(singles[0].cast()); L];
             for lane in 1..L {
                 accs[lane] = reducer.lift(singles[lane].cast());
@@ -76,32 +76,39 @@ impl<R: Reducer, T: Element> Source<R> for Elements<T> {
 #[inline(always)]
 unsafe fn read<T: Element, U: Element>(src: *const T) -> U {
     // SAFETY: the caller names the value, and there is one type for each dtype.
-    unsafe {
-        if const { T::DTYPE as u8 == U::DTYPE as u8 } {
-            src.cast::<U>().read()
-        } else if const { matches!(T::DTYPE, DType::BF16) } {
-            // The library's cast would also spend instructions on quieting NaNs.
-            f32::from_bits(u32::from(src.cast::<u16>().read()) << 16).cast()
-        } else {
-            src.read().cast()
-        }
-    }
+    unsafe { if const { T::DTYPE as u8 == U::DTYPE as u8 } { src.cast::<U>().read() } else { src.read().cast() } }
 }
 
+/// `f16` or `bf16`, whose casts the compiler does not turn into these instructions.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-unsafe fn widen_f16<const L: usize>(src: *const u16) -> [f32; L] {
-    use std::arch::x86_64::{_mm_cvtph_ps, _mm_cvtsi32_si128, _mm_cvtss_f32, _mm256_cvtph_ps};
+unsafe fn widen_halves<T: Element, const L: usize>(src: *const u16) -> [f32; L] {
+    use std::arch::x86_64::{
+        __m128i, __m256, _mm_cvtsi32_si128, _mm256_castsi256_ps, _mm256_cvtepu16_epi32, _mm256_cvtph_ps,
+        _mm256_cvtss_f32, _mm256_slli_epi32,
+    };
+
+    #[inline(always)]
+    unsafe fn widen<T: Element>(halves: __m128i) -> __m256 {
+        // SAFETY: the caller has AVX2, and F16C comes with it.
+        unsafe {
+            if const { matches!(T::DTYPE, DType::F16) } {
+                _mm256_cvtph_ps(halves)
+            } else {
+                _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves)))
+            }
+        }
+    }
 
     let mut singles = [0.0; L];
-    // SAFETY: the two loops take each of the caller's values once, and F16C comes with AVX2.
+    // SAFETY: the two loops take each of the caller's values once.
     unsafe {
         for vector in 0..L / 8 {
-            let wide = _mm256_cvtph_ps(src.add(vector * 8).cast::<std::arch::x86_64::__m128i>().read_unaligned());
-            singles.as_mut_ptr().add(vector * 8).cast::<std::arch::x86_64::__m256>().write_unaligned(wide);
+            let wide = widen::<T>(src.add(vector * 8).cast::<__m128i>().read_unaligned());
+            singles.as_mut_ptr().add(vector * 8).cast::<__m256>().write_unaligned(wide);
         }
         for lane in L / 8 * 8..L {
-            singles[lane] = _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(src.add(lane).read().into())));
+            singles[lane] = _mm256_cvtss_f32(widen::<T>(_mm_cvtsi32_si128(src.add(lane).read().into())));
         }
     }
     singles
@@ -182,6 +189,9 @@ impl<'a, R: Reducer, S: Source<R>, const AVX2: bool> Folder<'a, R, S, AVX2> {
     unsafe fn compact(&self, src: *const S::Value, fold: &Fold) {
         // SAFETY: between them the calls reach each lane of each group once.
         unsafe {
+            if self.short_rows(src, fold) {
+                return;
+            }
             let done = self.columns::<4>(src, fold, 0);
             self.columns::<1>(src, fold, done);
         }
@@ -192,6 +202,9 @@ impl<'a, R: Reducer, S: Source<R>, const AVX2: bool> Folder<'a, R, S, AVX2> {
         let (Fold { groups, width, terms, .. }, dst) = (*fold, fold.dst.cast::<R::Acc>());
         // SAFETY: between them the calls reach each lane of each group once.
         unsafe {
+            if self.short_rows(src, fold) {
+                return;
+            }
             if const { S::NARROW } && width == 1 && terms.stride == 1 && (groups.src, groups.dst) == (terms.len, 1) {
                 match terms.len {
                     _ if self.accumulate => {}
@@ -208,9 +221,7 @@ impl<'a, R: Reducer, S: Source<R>, const AVX2: bool> Folder<'a, R, S, AVX2> {
                     _ => {}
                 }
             }
-            let mut done = if const { block_lanes(size_of::<R::Acc>()) == 64 } {
-                self.columns::<64>(src, fold, 0)
-            } else if const { block_lanes(size_of::<R::Acc>()) == 32 } {
+            let mut done = if const { block_lanes(size_of::<R::Acc>()) == 32 } {
                 self.columns::<32>(src, fold, 0)
             } else if const { block_lanes(size_of::<R::Acc>()) == 16 } {
                 self.columns::<16>(src, fold, 0)
@@ -228,6 +239,45 @@ impl<'a, R: Reducer, S: Source<R>, const AVX2: bool> Folder<'a, R, S, AVX2> {
                 self.columns::<1>(src, fold, done);
             }
         }
+    }
+
+    /// Runs the fold if its groups are [`SHORT_ROWS`], and says whether they are.
+    #[inline(always)]
+    unsafe fn short_rows(&self, src: *const S::Value, fold: &Fold) -> bool {
+        if const { !has_short_rows(size_of::<R::Acc>(), R::POSITIONS) } {
+            return false;
+        }
+        let (Fold { groups, terms: Terms { len, stride, .. }, .. }, dst) = (*fold, fold.dst.cast::<R::Acc>());
+        if fold.width != 1 || stride != 1 || self.accumulate || !SHORT_ROWS.contains(&len) {
+            return false;
+        }
+        for group in 0..groups.len {
+            // SAFETY: `done` counts the terms of this group that have been read.
+            unsafe {
+                let row = src.add(group * groups.src);
+                let (mut lanes, mut done) = (self.term::<VECTOR>(row, 0), VECTOR);
+                while len - done >= 2 * VECTOR {
+                    let pair = self.combine(self.term(row.add(done), 0), self.term(row.add(done + VECTOR), 0));
+                    (lanes, done) = (self.combine(lanes, pair), done + 2 * VECTOR);
+                }
+                if len - done >= VECTOR {
+                    (lanes, done) = (self.combine(lanes, self.term(row.add(done), 0)), done + VECTOR);
+                }
+                // The compiler builds vectors back from a store. Without one, it would split the loop above.
+                let stored = lanes;
+                let [a, b, c, d, e, f, g, h] = std::hint::black_box(&stored).map(|lane| [lane]);
+                let even = self.combine(self.combine(a, e), self.combine(c, g));
+                let mut total = self.combine(even, self.combine(self.combine(b, f), self.combine(d, h)));
+                for rest in 0..VECTOR - 1 {
+                    if done + rest == len {
+                        break;
+                    }
+                    total = self.combine(total, self.term(row.add(done + rest), 0));
+                }
+                dst.add(group * groups.dst).write(total[0]);
+            }
+        }
+        true
     }
 
     /// Groups of `N` adjacent values, which the compiler takes apart with shuffles.

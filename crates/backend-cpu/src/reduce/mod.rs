@@ -3,7 +3,8 @@
 //! It takes the input in tiles that fit the nearest cache, in the order of memory. Tiles that lead
 //! to the same outputs are combined lane by lane, pairwise, and only then are the reduced axes inside
 //! the tile folded away. So the vector loops stay long however short an axis is, and the error of a
-//! float sum grows with the logarithm of its length.
+//! float sum grows with the logarithm of its length. Contiguous rows are folded where they lie, and
+//! a broadcast axis is read once.
 //!
 //! The order of combination depends on the shape and strides alone, never on threads or instructions.
 //! Scratch memory is on the stack, but for at most 1 MiB when threads share a few long reductions.

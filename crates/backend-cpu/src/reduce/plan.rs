@@ -75,9 +75,14 @@ pub(super) struct Plan {
     pub dense: bool,
     /// Where the tile is made of rows, their stride. Only what its first fold leaves must fit a buffer.
     pub row_stride: Option<usize>,
+    /// The kept loops that stand still in the input. The others leave them out, and results are copied along them.
+    pub copies: Nest<CopyAxis>,
+    /// The steps of the reduced loops that stand still, which are left out too. Each total counts this often.
+    pub times: usize,
 }
 
 impl Plan {
+    #[inline]
     pub fn new() -> Self {
         let (kept, reduced, tile) = (Nest::new(), Nest::new(), Nest::new());
         Self {
@@ -90,6 +95,8 @@ impl Plan {
             last_strip: None,
             dense: true,
             row_stride: None,
+            copies: Nest::new(),
+            times: 1,
         }
     }
 
@@ -99,6 +106,7 @@ impl Plan {
         self.order(x, reduced, out, types.positions);
         self.merge();
         if x.numel() > capacity {
+            self.leave_out_broadcasts(types.positions);
             self.block_for_output(capacity);
             if readable && self.dense && self.cut_into_rows(capacity, types).is_some() {
                 return;
@@ -143,6 +151,17 @@ impl Plan {
             self.tile[last] = inner;
         }
         self.tile.truncate(last + 1);
+    }
+
+    fn leave_out_broadcasts(&mut self, positions: bool) {
+        self.tile.retain(|&mut Loop { axis, reduced }| {
+            match (axis.src, reduced) {
+                (0, false) => self.copies.push(axis),
+                (0, true) if !positions => self.times *= axis.len,
+                _ => return true,
+            }
+            false
+        });
     }
 
     /// Where a short reduction also transposes, shapes the tile so that it writes runs too.

@@ -85,8 +85,10 @@ pub(super) unsafe fn reduce(kernels: &dyn Kernels, x: &TensorRef<'_>, axes: Axes
     });
     assert!(plan.row_stride.is_none() || direct && in_place, "a tile of rows does not fit a buffer");
     let walk = Walk { kernels, types, plan: &plan, src, dst, in_place, direct, per_pass, row_passes, passes };
+    let copies: usize = plan.copies.iter().map(|axis| axis.len).product();
+    let (read, outputs) = (x.numel() / plan.times / copies, out.numel() / copies);
     // SAFETY: the plan reaches the elements of `x`, and each of `out` once.
-    unsafe { walk.run(x.numel().saturating_mul(x.element_size()), x.numel() / out.numel()) };
+    unsafe { walk.run(read.saturating_mul(x.element_size()), read / outputs) };
     Ok(())
 }
 
@@ -127,8 +129,8 @@ impl Walk<'_> {
         let tiles: usize = self.plan.kept.iter().map(|axis| axis.len).product();
         let parts = TASKS.div_ceil(tiles).min(self.passes).min(bytes / tiles / PART_BYTES).min(count / PART_COUNT);
         if parts > 1 {
-            // SAFETY: the caller's promise.
-            return unsafe { self.run_in_parts(tiles, parts, bytes) };
+            // SAFETY: the caller's promise. A power of two shares out evenly among the usual numbers of threads.
+            return unsafe { self.run_in_parts(tiles, 1 << parts.ilog2(), bytes) };
         }
         parallel::for_each_range(tiles, bytes, |range| {
             let mut scratch = MaybeUninit::uninit();
@@ -326,16 +328,40 @@ impl Walk<'_> {
 
     /// Writes the tile's outputs from their accumulators.
     unsafe fn store(&self, tile: Tile, totals: *const u8) {
+        // SAFETY: the caller's promise.
+        unsafe { if self.plan.times == 1 { self.finish(tile, totals) } else { self.store_multiple(tile, totals) } }
+    }
+
+    /// Counts each total `plan.times` times, by doubling.
+    #[inline(never)]
+    unsafe fn store_multiple(&self, tile: Tile, totals: *const u8) {
+        let mut buffer = MaybeUninit::<Buffer>::uninit();
+        let (multiples, outputs) = (buffer.as_mut_ptr().cast::<u8>(), self.outputs(tile));
+        // SAFETY: a tile's outputs fit a buffer, and a fold reads each lane before it writes it.
+        unsafe {
+            multiples.copy_from_nonoverlapping(totals, outputs * self.types.acc_size);
+            for bit in (0..self.plan.times.ilog2()).rev() {
+                self.merge(multiples, multiples, outputs);
+                if self.plan.times >> bit & 1 == 1 {
+                    self.merge(totals, multiples, outputs);
+                }
+            }
+            self.finish(tile, multiples);
+        }
+    }
+
+    unsafe fn finish(&self, tile: Tile, totals: *const u8) {
         let dst = self.dst.0.wrapping_offset(tile.dst * self.dst.1.size() as isize);
         let loops = packed(self.loops(tile).filter(|step| !step.reduced).map(|step| step.axis));
         // SAFETY: these are the tile's own outputs, which are one run or are scattered from one.
         unsafe {
-            if self.dst.1 == self.types.output && loops.clone().all(|(axis, stride)| axis.dst == stride) {
+            let is_one_run = self.plan.copies.is_empty() && loops.clone().all(|(axis, stride)| axis.dst == stride);
+            if self.dst.1 == self.types.output && is_one_run {
                 return self.kernels.finish(totals, dst, self.outputs(tile));
             }
             let mut results = MaybeUninit::<Buffer>::uninit();
             self.kernels.finish(totals, results.as_mut_ptr().cast(), self.outputs(tile));
-            let loops = loops.map(|(axis, src)| CopyAxis { src, ..axis });
+            let loops = loops.map(|(axis, src)| CopyAxis { src, ..axis }).chain(self.plan.copies.iter().copied());
             transfer(loops, (results.as_ptr().cast(), self.types.output), (dst, self.dst.1), self.types.level);
         }
     }

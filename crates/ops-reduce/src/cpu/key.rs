@@ -1,21 +1,22 @@
 //! Maps from the bits of an element to a signed integer that orders as the element does.
 
-use std::ops::{BitAnd, BitXor, Not};
+use std::ops::{BitXor, Not};
 
 use axten_backend_cpu::reduce::LONG_ROW;
 use axten_tensor_core::{Cast, DType, DTypeClass, Element, Scalar};
 
 use crate::End;
 
+/// The most elements that a search for a position goes back over.
+const BLOCK: usize = 4 * LONG_ROW;
+
 /// A signed integer that carries the bits of any dtype of its width.
-pub(super) trait Bits:
-    Element + Ord + Not<Output = Self> + BitAnd<Output = Self> + BitXor<Output = Self>
-{
+pub(super) trait Bits: Element + Ord + Not<Output = Self> + BitXor<Output = Self> {
     const MIN: Self;
     const MAX: Self;
 
-    /// All ones if it is negative, and else all zeros.
-    fn sign(self) -> Self;
+    /// One of the two, by its own sign.
+    fn pick(self, positive: Self, negative: Self) -> Self;
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
 }
@@ -26,9 +27,14 @@ macro_rules! bits {
             const MIN: Self = Self::MIN;
             const MAX: Self = Self::MAX;
 
+            /// For wide lanes this is one blend. The compiler vectorises narrow ones well only as a mask.
             #[inline(always)]
-            fn sign(self) -> Self {
-                self >> (Self::BITS - 1)
+            fn pick(self, positive: Self, negative: Self) -> Self {
+                if Self::BITS >= 32 {
+                    if self < 0 { negative } else { positive }
+                } else {
+                    positive ^ (self >> (Self::BITS - 1)) & (positive ^ negative)
+                }
             }
 
             #[inline(always)]
@@ -52,10 +58,9 @@ bits!(i8, i16, i32, i64);
 /// leaves NaNs at both ends, and a wrapping subtraction carries the lower ones round to the top.
 #[derive(Clone, Copy)]
 pub(super) struct Key<B> {
-    /// The bits to invert in a negative value.
+    /// The bits to invert where the top bit is clear, and where it is set.
+    positive: B,
     negative: B,
-    /// The bits to invert in every value.
-    always: B,
     /// How many NaNs there are of each sign.
     nans: B,
 }
@@ -65,9 +70,9 @@ impl<B: Bits> Key<B> {
     pub fn of_value(dtype: DType, end: End) -> Self {
         let zero = B::default();
         match dtype.class() {
-            DTypeClass::Float => Self { negative: B::MAX, always: zero, nans: B::MAX.minus(largest(dtype)) },
-            DTypeClass::Unsigned => Self { negative: zero, always: B::MIN, nans: zero },
-            _ => Self { negative: zero, always: zero, nans: zero },
+            DTypeClass::Float => Self { positive: zero, negative: B::MAX, nans: B::MAX.minus(largest(dtype)) },
+            DTypeClass::Unsigned => Self { positive: B::MIN, negative: B::MIN, nans: zero },
+            _ => Self { positive: zero, negative: zero, nans: zero },
         }
         .toward(end)
     }
@@ -75,22 +80,27 @@ impl<B: Bits> Key<B> {
     /// For an order that starts with zero. It loses a float's sign, so only a zero comes back as zero bits.
     pub fn of_truth(dtype: DType, end: End) -> Self {
         let zero = B::default();
-        Self { negative: if dtype.is_float() { B::MIN } else { zero }, always: B::MIN, nans: zero }.toward(end)
+        Self { positive: B::MIN, negative: if dtype.is_float() { zero } else { B::MIN }, nans: zero }.toward(end)
     }
 
     fn toward(self, end: End) -> Self {
-        Self { always: if end == End::Top { self.always } else { !self.always }, ..self }
+        if end == End::Top { self } else { Self { positive: !self.positive, negative: !self.negative, ..self } }
     }
 
     #[inline(always)]
     pub fn encode(self, bits: B) -> B {
-        (bits ^ bits.sign() & self.negative ^ self.always).minus(self.nans)
+        (bits ^ self.inverted_in(bits)).minus(self.nans)
     }
 
     #[inline(always)]
     pub fn decode(self, key: B) -> B {
-        let bits = key.plus(self.nans) ^ self.always;
-        bits ^ bits.sign() & self.negative
+        let bits = key.plus(self.nans);
+        bits ^ self.inverted_in(bits ^ self.positive)
+    }
+
+    #[inline(always)]
+    fn inverted_in(self, bits: B) -> B {
+        bits.pick(self.positive, self.negative)
     }
 }
 
@@ -119,24 +129,40 @@ impl<B: Bits> Rank<B> {
     /// and then searches that block. The last block overlaps the one before it.
     #[inline(always)]
     pub fn first_highest(self, row: &[B]) -> (B, usize) {
-        let block = |start: usize| &row[start..start + LONG_ROW];
-        let (mut best, mut best_start) = (B::MIN, 0);
-        for start in (0..row.len()).step_by(LONG_ROW).map(|start| start.min(row.len() - LONG_ROW)) {
-            let key = block(start).iter().fold(B::MIN, |key, &bits| key.max(self.key.encode(bits)));
-            let rank = self.of(self.key.decode(key));
-            if rank > best {
-                (best, best_start) = (rank, start);
+        let len = row.len().min(BLOCK) / LONG_ROW * LONG_ROW;
+        let block = |start: usize| &row[start..start + len];
+        let (mut best, mut best_bits, mut best_start) = (B::MIN, row[0], 0);
+        for start in (0..row.len()).step_by(len).map(|start| start.min(row.len() - len)) {
+            let bits = self.key.decode(block(start).iter().fold(B::MIN, |key, &bits| key.max(self.key.encode(bits))));
+            if self.of(bits) > best {
+                (best, best_bits, best_start) = (self.of(bits), bits, start);
             }
         }
-        let places = block(best_start).iter().enumerate();
-        let places = places.map(|(at, &bits)| if self.of(bits) == best { at as u32 } else { u32::MAX });
-        (best, best_start + places.fold(u32::MAX, u32::min) as usize)
+        // Only NaNs and a float's zeros share a rank with other bits.
+        let at = if self.minus_zero != B::default() && (best == self.highest || best == self.of(B::default())) {
+            block(best_start).iter().position(|&bits| self.of(bits) == best).unwrap_or_default()
+        } else {
+            position(block(best_start), best_bits)
+        };
+        (best, best_start + at)
     }
 
     #[inline(always)]
     pub fn of(self, bits: B) -> B {
         self.key.encode(if bits == self.minus_zero { B::default() } else { bits }).min(self.highest)
     }
+}
+
+/// The first place of `wanted` in whole steps of [`LONG_ROW`] elements, with one branch for each step.
+#[inline(always)]
+fn position<B: Bits>(block: &[B], wanted: B) -> usize {
+    for (step, values) in block.as_chunks::<LONG_ROW>().0.iter().enumerate() {
+        if values.iter().fold(false, |found, &bits| found | (bits == wanted)) {
+            let places = values.iter().enumerate().map(|(at, &bits)| if bits == wanted { at as u32 } else { u32::MAX });
+            return step * LONG_ROW + places.fold(u32::MAX, u32::min) as usize;
+        }
+    }
+    block.len()
 }
 
 /// The bits of the largest value of a float dtype.
