@@ -8,7 +8,7 @@
 //! | --- | --- |
 //! | choose where work is queued, or call another CUDA library | [`Stream`], [`with_stream`] |
 //! | replay many calls with one launch | [`Graph`] |
-//! | write a kernel | [`Program`], [`Reduction`] |
+//! | write a kernel | [`Program`], [`Elementwise`], [`Reduction`] |
 //! | limit or free idle memory | [`pool`] |
 //!
 //! The manual is `docs/cuda.md` in the repository.
@@ -17,6 +17,7 @@ mod backend;
 mod cache;
 mod copy;
 mod driver;
+mod elementwise;
 mod fault;
 mod gpu;
 mod graph;
@@ -34,6 +35,7 @@ mod transfer;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use driver::device_count;
+pub use elementwise::Elementwise;
 pub use fault::IndexFault;
 pub use graph::Graph;
 pub use launch::{Argument, ByValue, Grid};

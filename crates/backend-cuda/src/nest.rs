@@ -75,6 +75,12 @@ impl Fields {
         for axis in axes {
             self.divisor(axis.len).index(axis.src as usize).index(axis.dst as usize);
         }
+        self.as_ptr()
+    }
+
+    /// The struct, as a launch takes it.
+    #[inline]
+    pub fn as_ptr(&self) -> *const c_void {
         self.words.as_ptr().cast()
     }
 }

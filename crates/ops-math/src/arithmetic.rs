@@ -71,6 +71,7 @@ pub fn pow(a: OperandMeta<'_>, b: OperandMeta<'_>) -> Result<Meta> {
 mod cpu {
     use super::*;
     use crate::cpu::*;
+    use crate::rules::{Usual, usual_power};
 
     #[kernel(op = add, backend = "cpu")]
     fn add_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
@@ -127,16 +128,15 @@ mod cpu {
 
     #[kernel(op = pow, backend = "cpu")]
     fn pow_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
-        if let (Some(dtype), Operand::Scalar(power)) = (a.dtype(), b) {
-            match power.cast::<f64>() {
-                2.0 => return mul_on_cpu(a, a, out),
-                0.5 => return crate::unary::cpu::sqrt_on_cpu(a, out),
-                -1.0 if dtype.is_float() => return div_on_cpu(Operand::Scalar(Scalar::Int(1)), a, out),
-                _ => {}
-            }
+        match usual_power(a, b) {
+            Some(Usual::Square) => return mul_on_cpu(a, a, out),
+            Some(Usual::Root) => return crate::unary::cpu::sqrt_on_cpu(a, out),
+            Some(Usual::Reciprocal) => return div_on_cpu(1.into(), a, out),
+            None => {}
         }
         by_dtype! { inputs = [a, b];
-            float<T> => map_with_cost(CALL, inputs, out, T::powf),
+            single<T> => map_with_cost(CALL, inputs, out, math::pow),
+            double<T> => map_with_cost(CALL, inputs, out, T::powf),
             wide_unsigned<T> => map_with_cost(CALL, inputs, out, wrapping_power),
             wide_signed<T> => map_with_cost(CALL, inputs, out, |a: T, b: T| {
                 if b < 0 && a.unsigned_abs() != 1 { 0 } else { wrapping_power(a as u64, b as u64) as T }

@@ -16,7 +16,7 @@ pub(crate) const CALL: usize = 128;
 macro_rules! by_dtype {
     ($operands:ident = $given:expr; $($($class:ident)|+ <$T:ident> => $body:expr),+ $(,)?) => {{
         let mut $operands = $given;
-        let dtype = crate::rules::prepare(&mut $operands);
+        let dtype = prepare(&mut $operands);
         $(by_dtype!(@each dtype [$($class)+] $T $body);)+
         Err(crate::cpu::unsupported(dtype))
     }};
@@ -43,4 +43,18 @@ pub(crate) use by_dtype;
 #[cold]
 pub(crate) fn unsupported(dtype: DType) -> axten_tensor_core::Error {
     axten_tensor_core::error!(DType, "it does not take {dtype}")
+}
+
+/// Gives the dtype that `operands` share, and rounds the numbers among them to it, as NumPy does. A kernel that
+/// computes in a wider type would otherwise find that `x` differs from the very number that it was filled with.
+pub(crate) fn prepare(operands: &mut [Operand<'_>]) -> DType {
+    let dtype = operands.iter().find_map(|operand| operand.dtype()).unwrap_or(DType::Bool);
+    if dtype.is_float() && dtype.size() < DType::F32.size() {
+        for operand in operands {
+            if let Operand::Scalar(value) = operand {
+                *value = Scalar::from_bytes(&value.cast_to_bytes(dtype)[..dtype.size()], dtype).unwrap_or(*value);
+            }
+        }
+    }
+    dtype
 }

@@ -22,12 +22,14 @@
 //! - Integers wrap. Floats narrower than `f32` are computed in `f32`, and rounded once.
 //!
 //! It depends on the core and the macros. The feature `cpu`, which is on by default, adds the CPU kernels, which
-//! stand on the elementwise loop of `axten-backend-cpu`.
+//! stand on the elementwise loop of `axten-backend-cpu`. The feature `cuda` adds those for `axten-backend-cuda`.
 
 mod arithmetic;
 mod compare;
 #[cfg(feature = "cpu")]
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod in_place;
 mod logic;
 mod rules;

@@ -46,21 +46,21 @@ mod cpu {
     #[kernel(op = logical_and, backend = "cpu")]
     fn logical_and_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
         let mut inputs = [a, b];
-        crate::rules::prepare(&mut inputs);
+        prepare(&mut inputs);
         map(inputs, out, |a: bool, b: bool| a & b)
     }
 
     #[kernel(op = logical_or, backend = "cpu")]
     fn logical_or_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
         let mut inputs = [a, b];
-        crate::rules::prepare(&mut inputs);
+        prepare(&mut inputs);
         map(inputs, out, |a: bool, b: bool| a | b)
     }
 
     #[kernel(op = logical_xor, backend = "cpu")]
     fn logical_xor_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
         let mut inputs = [a, b];
-        crate::rules::prepare(&mut inputs);
+        prepare(&mut inputs);
         map(inputs, out, |a: bool, b: bool| a ^ b)
     }
 

@@ -16,6 +16,11 @@ impl Domain {
         "real floats",
     );
 
+    #[inline]
+    pub fn has(self, dtype: DType) -> bool {
+        self.0.contains(dtype)
+    }
+
     const fn without(classes: &[DTypeClass], name: &'static str) -> Self {
         let (mut kept, mut index) = (DType::ALL, 0);
         while index < kept.len() * classes.len() {
@@ -51,7 +56,7 @@ pub(crate) fn tensors<'a>(operands: &[OperandMeta<'a>]) -> impl Iterator<Item = 
 
 /// The dtype of the tensors, which the numbers must fit.
 #[inline(always)]
-pub(crate) fn shared_dtype(operands: &[OperandMeta<'_>], Domain(dtypes, name): Domain) -> Result<DType> {
+pub(crate) fn shared_dtype(operands: &[OperandMeta<'_>], domain: Domain) -> Result<DType> {
     let Some(first) = tensors(operands).next() else {
         bail!(Argument, "got only numbers, which have no dtype; make one a tensor with `Tensor::scalar`")
     };
@@ -66,7 +71,7 @@ pub(crate) fn shared_dtype(operands: &[OperandMeta<'_>], Domain(dtypes, name): D
             OperandMeta::Scalar(value) => check_number(value, first)?,
         }
     }
-    ensure!(dtypes.contains(dtype), DType, "it takes {name}, but got {first}; use `to_dtype`");
+    ensure!(domain.has(dtype), DType, "it takes {}, but got {first}; use `to_dtype`", domain.1);
     Ok(dtype)
 }
 
@@ -117,17 +122,24 @@ fn mismatch(a: &Meta, b: &Meta) -> axten_tensor_core::Error {
     error!(Shape, "{a} and {b} do not broadcast: counted from the last axis, extents must be equal or 1")
 }
 
-/// Gives the dtype that `operands` share, and rounds the numbers among them to it, as NumPy does. A kernel that
-/// computes in a wider type would otherwise find that `x` differs from the very number that it was filled with.
-#[cfg(feature = "cpu")]
-pub(crate) fn prepare(operands: &mut [axten_tensor_core::Operand<'_>]) -> DType {
-    let dtype = operands.iter().find_map(|operand| operand.dtype()).unwrap_or(DType::Bool);
-    if dtype.is_float() && dtype.size() < DType::F32.size() {
-        for operand in operands {
-            if let axten_tensor_core::Operand::Scalar(value) = operand {
-                *value = Scalar::from_bytes(&value.cast_to_bytes(dtype)[..dtype.size()], dtype).unwrap_or(*value);
-            }
-        }
+/// The powers that NumPy and PyTorch compute by another op, when they are given as numbers.
+#[cfg(any(feature = "cpu", feature = "cuda"))]
+pub(crate) enum Usual {
+    Square,
+    Root,
+    Reciprocal,
+}
+
+#[cfg(any(feature = "cpu", feature = "cuda"))]
+pub(crate) fn usual_power(
+    base: axten_tensor_core::Operand<'_>,
+    power: axten_tensor_core::Operand<'_>,
+) -> Option<Usual> {
+    let axten_tensor_core::Operand::Scalar(power) = power else { return None };
+    match power.cast::<f64>() {
+        2.0 => Some(Usual::Square),
+        0.5 => Some(Usual::Root),
+        -1.0 if base.dtype()?.is_float() => Some(Usual::Reciprocal),
+        _ => None,
     }
-    dtype
 }

@@ -105,24 +105,21 @@ pub(crate) mod cpu {
     #[kernel(op = exp, backend = "cpu")]
     fn exp_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, math::exp),
-            double<T> => map_with_cost(CALL, inputs, out, T::exp),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::exp::<T>),
         }
     }
 
     #[kernel(op = log, backend = "cpu")]
     fn log_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, math::log),
-            double<T> => map_with_cost(CALL, inputs, out, T::ln),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::log::<T>),
         }
     }
 
     #[kernel(op = tanh, backend = "cpu")]
     fn tanh_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, math::tanh),
-            double<T> => map_with_cost(CALL, inputs, out, T::tanh),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::tanh::<T>),
         }
     }
 
@@ -153,11 +150,7 @@ pub(crate) mod cpu {
     #[kernel(op = sigmoid, backend = "cpu")]
     fn sigmoid_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, math::sigmoid),
-            double<T> => map_with_cost(CALL, inputs, out, |x: T| {
-                let small = (-x.abs()).exp();
-                (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
-            }),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::sigmoid::<T>),
         }
     }
 

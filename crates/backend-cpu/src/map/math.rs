@@ -1,23 +1,134 @@
-//! Functions of `f32` that the compiler can vectorise inside a closure, which it cannot do with those of `std`.
+//! Functions that the compiler can vectorise inside a closure, which it cannot do with those of `std`.
 //!
 //! They hold over the whole range, with denormals, infinities and NaN. They have no branch, table or fused
-//! multiply-add, so they give the same bits at every vector level. Each polynomial is a minimax fit.
+//! multiply-add, so they give the same bits at every vector level.
 //!
-//! | function | most error, in units in the last place |
-//! | --- | --- |
-//! | [`exp`], [`log`], [`erf`] | 2 |
-//! | [`sin`], [`cos`], [`tanh`], [`sigmoid`] | 3 |
+//! | function | takes | most error, in units in the last place |
+//! | --- | --- | --- |
+//! | [`exp`], [`log`] | `f32`, `f64` | 2 |
+//! | [`tanh`], [`sigmoid`] | `f32`, `f64` | 3 |
+//! | [`pow`] | `f32` | 1 |
+//! | [`erf`] | `f32` | 2 |
+//! | [`sin`], [`cos`] | `f32` | 3 |
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use num_traits::Float;
+use sealed::Format;
 
-/// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
-const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+/// `f32` or `f64`.
+pub trait Real: Format {}
 
-const MANTISSA_BITS: u32 = f32::MANTISSA_DIGITS - 1;
+impl Real for f32 {}
+impl Real for f64 {}
+
+mod sealed {
+    pub trait Format: num_traits::Float + From<f32> {
+        const MANTISSA_BITS: i32;
+        const LOG2_E: Self;
+        /// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+        const LN_2: [Self; 2];
+        /// Below the first `exp` is 0, and above the second it is infinite.
+        const EXP_RANGE: [f32; 2];
+
+        /// `(exp(r) - 1 - r) / r^2`, for `r` within half of ln 2.
+        fn exp_rest(r: Self) -> Self;
+
+        /// `(2 atanh(s) / s - 2) / z`, where `z` is `s^2` and below 0.03.
+        fn atanh_rest(z: Self) -> Self;
+
+        /// The nearest whole number to a small one, as a float and as an integer.
+        fn whole(self) -> (Self, i32);
+
+        /// 2 to the power `n`, which must be a normal number.
+        fn power_of_two(n: i32) -> Self;
+
+        /// A normal number as `(n, m)`: it is `2^n * m`, with `m` between the roots of 1/2 and of 2.
+        fn split(self) -> (Self, Self);
+    }
+}
+
+macro_rules! bit_operations {
+    ($float:ident $bits:ident) => {
+        const MANTISSA_BITS: i32 = $float::MANTISSA_DIGITS as i32 - 1;
+        const LOG2_E: Self = std::$float::consts::LOG2_E;
+
+        #[inline(always)]
+        fn whole(self) -> (Self, i32) {
+            // Adding this rounds to a whole number, which is then the sum's lowest bits.
+            const ROUND: $float = (3u64 << ($float::MANTISSA_BITS - 1)) as $float;
+            let sum = self + ROUND;
+            (sum - ROUND, sum.to_bits().wrapping_sub(ROUND.to_bits()) as i32)
+        }
+
+        #[inline(always)]
+        fn power_of_two(n: i32) -> Self {
+            Self::from_bits((n.wrapping_add(Self::MAX_EXP - 1) as $bits) << Self::MANTISSA_BITS)
+        }
+
+        #[inline(always)]
+        fn split(self) -> (Self, Self) {
+            let (one, root) = ($float::to_bits(1.0), std::$float::consts::FRAC_1_SQRT_2.to_bits());
+            let exponent = self.to_bits().wrapping_add(one - root) >> Self::MANTISSA_BITS;
+            let rest = self.to_bits().wrapping_sub(exponent << Self::MANTISSA_BITS).wrapping_add(one);
+            ((exponent as i32 - (Self::MAX_EXP - 1)) as Self, Self::from_bits(rest))
+        }
+    };
+}
+
+/// Its polynomials are minimax fits.
+impl Format for f32 {
+    bit_operations!(f32 u32);
+
+    const LN_2: [Self; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    const EXP_RANGE: [f32; 2] = [-104.0, 89.0];
+
+    #[inline(always)]
+    fn exp_rest(r: Self) -> Self {
+        polynomial(r, [0.5, 0.166_665_45, 0.041_666_403, 0.008_366_403, 0.001_394_065_2])
+    }
+
+    #[inline(always)]
+    fn atanh_rest(z: Self) -> Self {
+        polynomial(z, [0.666_667_76, 0.399_775_83, 0.298_708_08])
+    }
+}
+
+/// Its polynomials are Taylor's.
+impl Format for f64 {
+    bit_operations!(f64 u64);
+
+    const LN_2: [Self; 2] = [2_977_044_471.0 / 4_294_967_296.0, 1.908_214_929_270_587_7e-10];
+    const EXP_RANGE: [f32; 2] = [-746.0, 710.0];
+
+    #[inline(always)]
+    fn exp_rest(r: Self) -> Self {
+        const TERMS: [f64; 12] = {
+            let (mut terms, mut index) = ([0.5; 12], 1);
+            while index < terms.len() {
+                terms[index] = terms[index - 1] / (index + 2) as f64;
+                index += 1;
+            }
+            terms
+        };
+        polynomial(r, TERMS)
+    }
+
+    #[inline(always)]
+    fn atanh_rest(z: Self) -> Self {
+        const TERMS: [f64; 10] = {
+            let (mut terms, mut index) = ([0.0; 10], 0);
+            while index < terms.len() {
+                terms[index] = 2.0 / (2 * index + 3) as f64;
+                index += 1;
+            }
+            terms
+        };
+        polynomial(z, TERMS)
+    }
+}
 
 /// `terms[0] + terms[1] * x + ...`, as its even and its odd half, which do not wait for each other.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f32, terms: [f32; N]) -> f32 {
+fn polynomial<T: Float, const N: usize>(x: T, terms: [T; N]) -> T {
     let square = x * x;
     let half = |mut index: usize| {
         let mut sum = terms[index];
@@ -32,72 +143,73 @@ fn polynomial<const N: usize>(x: f32, terms: [f32; N]) -> f32 {
 
 /// The smaller of the two, or NaN if `x` is.
 #[inline(always)]
-fn at_most(x: f32, limit: f32) -> f32 {
-    if x > limit { limit } else { x }
+fn at_most<T: Real>(x: T, limit: f32) -> T {
+    if x > limit.into() { limit.into() } else { x }
 }
 
-/// 2 to the power `n`, for `n` from -126 to 127.
+/// `(n, m)` such that `exp(x)` is `2^n * (1 + m)`, for `x` within its range.
 #[inline(always)]
-fn power_of_two(n: i32) -> f32 {
-    f32::from_bits((n.wrapping_add(127) as u32) << MANTISSA_BITS)
-}
-
-/// `(n, m)` such that `exp(x)` is `2^n * (1 + m)`, for `x` within ±200.
-#[inline(always)]
-fn exp_parts(x: f32) -> (i32, f32) {
-    /// Adding this rounds to a whole number, which is then the sum's lowest bits.
-    const ROUND: f32 = (3 << 22) as f32;
-    let sum = x * LOG2_E + ROUND;
-    let n = sum - ROUND;
-    let r = x - n * LN_2[0] - n * LN_2[1];
-    let m = r + r * r * polynomial(r, [0.5, 0.166_665_45, 0.041_666_403, 0.008_366_403, 0.001_394_065_2]);
-    (sum.to_bits().wrapping_sub(ROUND.to_bits()) as i32, m)
+fn exp_parts<T: Real>(x: T) -> (i32, T) {
+    let (whole, n) = (x * T::LOG2_E).whole();
+    let r = x - whole * T::LN_2[0] - whole * T::LN_2[1];
+    (n, r + r * r * T::exp_rest(r))
 }
 
 /// e to the power `x`.
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
+pub fn exp<T: Real>(x: T) -> T {
     // Arithmetic that underflows is slow on many processors, and masks make -inf common.
-    let vanishes = x < -104.0;
-    let (n, m) = exp_parts(if vanishes { 0.0 } else { at_most(x, 89.0) });
+    let vanishes = x < T::EXP_RANGE[0].into();
+    let (n, m) = exp_parts(if vanishes { T::zero() } else { at_most(x, T::EXP_RANGE[1]) });
     // Two steps reach the denormals and infinity.
-    let result = (1.0 + m) * power_of_two(n >> 1) * power_of_two(n.wrapping_sub(n >> 1));
-    if vanishes { 0.0 } else { result }
+    let result = (T::one() + m) * T::power_of_two(n >> 1) * T::power_of_two(n.wrapping_sub(n >> 1));
+    if vanishes { T::zero() } else { result }
 }
 
 /// The natural logarithm.
 #[inline(always)]
-pub fn log(x: f32) -> f32 {
-    let is_denormal = x < f32::MIN_POSITIVE;
-    let normal = x * if is_denormal { power_of_two(23) } else { 1.0 };
-    // x is 2^n * (1 + f), with 1 + f between the roots of 1/2 and of 2.
-    let n = (normal.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i32) >> MANTISSA_BITS;
-    let f = f32::from_bits(normal.to_bits().wrapping_sub((n as u32) << MANTISSA_BITS)) - 1.0;
-    let n = n as f32 - if is_denormal { 23.0 } else { 0.0 };
+pub fn log<T: Real>(x: T) -> T {
+    let is_denormal = x < T::min_positive_value();
+    let (n, m) = (x * if is_denormal { T::power_of_two(T::MANTISSA_BITS) } else { T::one() }).split();
+    let n = n - if is_denormal { (T::MANTISSA_BITS as f32).into() } else { T::zero() };
     // log(1 + f) is 2 atanh(s), and 2 s is f - f s.
-    let s = f / (2.0 + f);
+    let f = m - T::one();
+    let s = f / (f + 2.0f32.into());
     let z = s * s;
-    let tail = z * polynomial(z, [0.666_667_76, 0.399_775_83, 0.298_708_08]);
-    let result = n * LN_2[0] + (f - (s * (f - tail) - n * LN_2[1]));
-    let outside = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
-    let inside = if x == f32::INFINITY { x } else { result };
-    if x > 0.0 { inside } else { outside }
+    let result = n * T::LN_2[0] + (f - (s * (f - z * T::atanh_rest(z)) - n * T::LN_2[1]));
+    let outside = if x == T::zero() { T::neg_infinity() } else { T::nan() };
+    let inside = if x == T::infinity() { x } else { result };
+    if x > T::zero() { inside } else { outside }
 }
 
 /// The hyperbolic tangent.
 #[inline(always)]
-pub fn tanh(x: f32) -> f32 {
-    let (n, m) = exp_parts(2.0 * at_most(x.abs(), 10.0));
-    let scale = power_of_two(n);
-    let exp_minus_one = scale * m + (scale - 1.0);
-    (exp_minus_one / (exp_minus_one + 2.0)).copysign(x)
+pub fn tanh<T: Real>(x: T) -> T {
+    let size = at_most(x.abs(), 20.0);
+    let (n, m) = exp_parts(size + size);
+    let scale = T::power_of_two(n);
+    let exp_minus_one = scale * m + (scale - T::one());
+    (exp_minus_one / (exp_minus_one + 2.0f32.into())).copysign(x)
 }
 
 /// `1 / (1 + exp(-x))`.
 #[inline(always)]
-pub fn sigmoid(x: f32) -> f32 {
+pub fn sigmoid<T: Real>(x: T) -> T {
     let small = exp(-x.abs());
-    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+    (if x < T::zero() { small } else { T::one() }) / (T::one() + small)
+}
+
+/// `x` to the power `y`, with the special cases of [`f32::powf`].
+#[inline(always)]
+pub fn pow(x: f32, y: f32) -> f32 {
+    /// From here on all are whole, and adding it rounds a smaller number to one.
+    const WHOLE: f32 = (1 << 23) as f32;
+    let is_whole = |size: f32| (size >= WHOLE) | (size + WHOLE - WHOLE == size);
+    let (y_is_whole, y_is_odd) = (is_whole(y.abs()), is_whole(y.abs()) & !is_whole(y.abs() * 0.5));
+    let size = exp(f64::from(y) * log(f64::from(x.abs()))) as f32;
+    let size = if (x < 0.0) & (x > f32::NEG_INFINITY) & !y_is_whole { f32::NAN } else { size };
+    let size = if (y == 0.0) | (x == 1.0) | (x == -1.0) & y_is_whole { 1.0 } else { size };
+    if y_is_odd { size.copysign(x) } else { size }
 }
 
 /// The error function.
@@ -110,7 +222,7 @@ pub fn erf(x: f32) -> f32 {
     let size = at_most(x.abs(), 4.0);
     let near = size + size * polynomial(size * size, NEAR);
     let (n, m) = exp_parts(polynomial(size - 1.0, FAR));
-    let far = 1.0 - (1.0 + m) * power_of_two(n);
+    let far = 1.0 - (1.0 + m) * f32::power_of_two(n);
     (if size < 1.0 { near } else { far }).copysign(x)
 }
 

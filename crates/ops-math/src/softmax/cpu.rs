@@ -4,7 +4,7 @@
 //! are done one by one. All others are put side by side, so that each lane of a vector has a line of its own.
 
 use std::mem::MaybeUninit;
-use std::ops::{AddAssign, Div, MulAssign, Range, Sub};
+use std::ops::{AddAssign, MulAssign, Range};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
@@ -50,10 +50,9 @@ fn on_cpu(x: Operand<'_>, axis: i64, out: Output<'_>) -> Result<()> {
 ///
 /// `source` is like `out`, which is not empty and which nothing else reaches. With none, `out` is initialised.
 unsafe fn run<T: Real>(source: Option<&TensorRef<'_>>, axis: usize, out: &WriteOnly<'_>) -> Result<()> {
-    let (len, inner) = (out.shape()[axis], out.shape()[axis + 1..].iter().product::<usize>());
-    let outer = out.shape()[..axis].iter().product::<usize>();
+    let lines @ [outer, len, inner] = super::lines(out.shape(), axis);
     let in_rows = inner == 1 && (len >= LONG_LINE || outer <= FEW_LINES);
-    let work = out.numel().saturating_mul(2 * (size_of::<T>() + T::COST));
+    let work = out.numel().saturating_mul(2 * (size_of::<T>() + POLYNOMIAL));
     let level = VectorLevel::current();
     if in_rows && out.dtype() == T::DTYPE && out.is_contiguous() && source.is_none_or(TensorRef::is_contiguous) {
         let (source, out) = (source.map(TensorRef::as_slice::<T>).transpose()?, Shared(out.data_ptr()?));
@@ -74,7 +73,6 @@ unsafe fn run<T: Real>(source: Option<&TensorRef<'_>>, axis: usize, out: &WriteO
         return Ok(());
     }
     let whole = Window { memory: Shared(out.memory()?.address()?), dtype: out.dtype(), layout: out.layout().clone() };
-    let lines = [outer, len, inner];
     // SAFETY: `whole` stands for `out`, which is read only if it is the source, and then before it is written.
     unsafe {
         let x = source.map_or_else(|| whole.read(), |source| Ok(source.clone()))?;
@@ -169,12 +167,7 @@ impl Window {
     }
 }
 
-trait Real: Element + PartialOrd + AddAssign + MulAssign + Sub<Output = Self> + Div<Output = Self> + From<u8> {
-    /// What `exp` costs, as `map_with_cost` counts.
-    const COST: usize;
-
-    fn exp(self) -> Self;
-
+trait Real: Element + math::Real + AddAssign + MulAssign {
     /// NaN may be lost here, since it reaches the sum anyway.
     #[inline(always)]
     fn raise(&mut self, other: Self) {
@@ -182,23 +175,8 @@ trait Real: Element + PartialOrd + AddAssign + MulAssign + Sub<Output = Self> + 
     }
 }
 
-impl Real for f32 {
-    const COST: usize = POLYNOMIAL;
-
-    #[inline(always)]
-    fn exp(self) -> Self {
-        math::exp(self)
-    }
-}
-
-impl Real for f64 {
-    const COST: usize = CALL;
-
-    #[inline(always)]
-    fn exp(self) -> Self {
-        self.exp()
-    }
-}
+impl Real for f32 {}
+impl Real for f64 {}
 
 fn one_line<T: Real>(line: &mut [T], level: VectorLevel) {
     level.vectorize(
@@ -207,10 +185,10 @@ fn one_line<T: Real>(line: &mut [T], level: VectorLevel) {
             let max = fold(line, line[0], T::raise);
             let mut total = 0.0;
             for part in line.chunks_mut(LANES * TERMS) {
-                part.iter_mut().for_each(|value| *value = (*value - max).exp());
+                part.iter_mut().for_each(|value| *value = math::exp(*value - max));
                 total += fold(part, T::default(), T::add_assign).cast::<f64>();
             }
-            let scale = T::from(1) / axten_tensor_core::Cast::cast(total);
+            let scale = T::one() / axten_tensor_core::Cast::cast(total);
             line.iter_mut().for_each(|value| *value *= scale);
         },
     );
@@ -256,13 +234,13 @@ fn side_by_side<T: Real>(values: &mut [T], spare: &mut [T], level: VectorLevel) 
                 sums.fill(T::default());
                 for row in rows.chunks_exact_mut(width) {
                     for ((value, &max), sum) in row.iter_mut().zip(&*maxima).zip(&mut *sums) {
-                        *value = (*value - max).exp();
+                        *value = math::exp(*value - max);
                         *sum += *value;
                     }
                 }
                 totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += sum);
             }
-            totals.iter_mut().for_each(|total| *total = T::from(1) / *total);
+            totals.iter_mut().for_each(|total| *total = T::one() / *total);
             for row in values.chunks_exact_mut(width) {
                 row.iter_mut().zip(&*totals).for_each(|(value, &scale)| *value *= scale);
             }

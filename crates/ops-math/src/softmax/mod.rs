@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cpu")]
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 
 use axten_infershape_macros::op;
 use axten_tensor_core::{Meta, OperandMeta, Result};
@@ -26,4 +28,10 @@ pub fn softmax(x: OperandMeta<'_>, #[default(-1)] axis: i64) -> Result<Meta> {
     let out = alike(&[x], Domain::FLOATS)?;
     out.axis(axis)?;
     Ok(out)
+}
+
+/// `shape` as the elements before `axis`, along it, and after it.
+#[cfg(any(feature = "cpu", feature = "cuda"))]
+fn lines(shape: &[usize], axis: usize) -> [usize; 3] {
+    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
 }

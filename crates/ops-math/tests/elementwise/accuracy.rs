@@ -1,21 +1,28 @@
-//! The functions of `f32`, against those of `f64`.
+//! The vectorised functions, against the C library's for `f64`.
 
 use axten_backend_cpu::VectorLevel;
 use axten_ops_math::methods::*;
-use axten_tensor_core::{DType, Result, Tensor};
+use axten_tensor_core::{Result, Tensor};
 
 type Function = fn(&Tensor) -> Result<Tensor>;
 
+type Exact = fn(f64) -> f64;
+
 /// Each with its stated error, in units in the last place.
-const FUNCTIONS: [(&str, Function, f64); 7] = [
-    ("exp", Tensor::exp, 2.0),
-    ("log", Tensor::log, 2.0),
-    ("erf", Tensor::erf, 2.0),
-    ("sin", Tensor::sin, 3.0),
-    ("cos", Tensor::cos, 3.0),
-    ("tanh", Tensor::tanh, 3.0),
-    ("sigmoid", Tensor::sigmoid, 3.0),
+const FUNCTIONS: [(&str, Function, Exact, f64); 7] = [
+    ("exp", Tensor::exp, f64::exp, 2.0),
+    ("log", Tensor::log, f64::ln, 2.0),
+    ("erf", Tensor::erf, |x| erf(x), 2.0),
+    ("sin", Tensor::sin, f64::sin, 3.0),
+    ("cos", Tensor::cos, f64::cos, 3.0),
+    ("tanh", Tensor::tanh, f64::tanh, 3.0),
+    ("sigmoid", Tensor::sigmoid, |x| x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), 3.0),
 ];
+
+// SAFETY: this is its signature in the C library, and it takes any value.
+unsafe extern "C" {
+    safe fn erf(x: f64) -> f64;
+}
 
 fn ulps(found: f32, exact: f64) -> f64 {
     let rounded = exact as f32;
@@ -29,10 +36,10 @@ fn ulps(found: f32, exact: f64) -> f64 {
 }
 
 /// The worst error on `values`, and its argument.
-fn worst(function: Function, values: &[f32]) -> Result<(f64, f32)> {
+fn worst(function: Function, exact: Exact, values: &[f32]) -> Result<(f64, f32)> {
     let x = Tensor::from_slice(values, [values.len()])?;
-    let (found, exact) = (function(&x)?, function(&x.to_dtype(DType::F64)?)?);
-    let errors = found.as_slice()?.iter().zip(exact.as_slice()?).map(|(&found, &exact)| ulps(found, exact));
+    let found = function(&x)?;
+    let errors = found.as_slice()?.iter().zip(values).map(|(&found, &x)| ulps(found, exact(x.into())));
     Ok(errors.zip(values.iter().copied()).fold((0.0, 0.0), |a, b| if b.0 > a.0 { b } else { a }))
 }
 
@@ -51,8 +58,8 @@ fn samples() -> Vec<f32> {
 fn errors_are_as_stated_and_bits_are_the_same_at_each_level() -> Result<()> {
     let values = samples();
     let x = Tensor::from_slice(&values, [values.len()])?;
-    for (name, function, limit) in FUNCTIONS {
-        let (error, at) = worst(function, &values)?;
+    for (name, function, exact, limit) in FUNCTIONS {
+        let (error, at) = worst(function, exact, &values)?;
         println!("{name}: {error:.2} ulp at {at:e}");
         assert!(error <= limit, "{name}({at:e}) is off by {error} ulp");
         let bits = |y: Vec<f32>| y.into_iter().map(|y| (!y.is_nan()).then(|| y.to_bits())).collect::<Vec<_>>();
@@ -69,8 +76,8 @@ fn errors_are_as_stated_and_bits_are_the_same_at_each_level() -> Result<()> {
 fn errors_are_as_stated_for_every_f32() -> Result<()> {
     for high in 0..1 << 12 {
         let values: Vec<_> = (0..1 << 20).map(|low| f32::from_bits(high << 20 | low)).collect();
-        for (name, function, limit) in FUNCTIONS {
-            let (error, at) = worst(function, &values)?;
+        for (name, function, exact, limit) in FUNCTIONS {
+            let (error, at) = worst(function, exact, &values)?;
             assert!(error <= limit, "{name}({at:e}) is off by {error} ulp");
         }
     }
@@ -78,19 +85,33 @@ fn errors_are_as_stated_for_every_f32() -> Result<()> {
 }
 
 #[test]
-fn the_functions_of_f64_have_their_known_values() -> Result<()> {
-    let known = [
-        1.648_721_270_700_128_2,
-        -std::f64::consts::LN_2,
-        0.520_499_877_813_046_5,
-        0.479_425_538_604_203,
-        0.877_582_561_890_372_8,
-        0.462_117_157_260_009_74,
-        0.622_459_331_201_854_6,
-    ];
-    for ((name, function, _), expected) in FUNCTIONS.into_iter().zip(known) {
-        let found: f64 = function(&Tensor::scalar(0.5f64)?)?.item()?;
-        assert!((found - expected).abs() < 5e-16, "{name}(0.5) is {found}");
+fn errors_in_f64_are_as_stated() -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut values = vec![0.0, -0.0, 5e-324, 709.78, 709.79, -745.1, -745.2, f64::MAX, f64::INFINITY, -f64::INFINITY];
+    values.extend((0..100_000).flat_map(|_| [f64::from_bits(rng.u64(..)), (rng.f64() - 0.5) * [2.0, 40.0, 1500.0][rng.usize(..3)]]));
+    let x = Tensor::from_slice(&values, [values.len()])?;
+    for (name, function, exact, limit) in FUNCTIONS {
+        for (found, &x) in function(&x)?.to_vec::<f64>()?.into_iter().zip(&values) {
+            // The reference has an error of its own.
+            let is_near = found.to_bits().abs_diff(exact(x).to_bits()) <= limit as u64 + 1;
+            assert!(is_near || found.is_nan() && exact(x).is_nan(), "{name}({x:e}) is {found:e}, not {:e}", exact(x));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn powers_are_within_one_unit_and_have_the_special_cases_of_c() -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let edges = [0.0, 1e-45, 0.5, 1.0, 1.000_000_1, 2.0, 3.0, 8_388_609.0, 16_777_218.0, f32::MAX, f32::INFINITY, f32::NAN];
+    let others = (0..200).flat_map(|_| [rng.f32() * 30.0, f32::from_bits(rng.u32(..))]);
+    let values: Vec<_> = edges.into_iter().chain(others).flat_map(|value| [value, -value]).collect();
+    let y = Tensor::from_slice(&values, [values.len()])?;
+    let powers = y.unsqueeze(1)?.pow(&y)?.to_vec::<f32>()?;
+    for (row, &x) in powers.chunks(values.len()).zip(&values) {
+        for (&found, &y) in row.iter().zip(&values) {
+            assert!(ulps(found, f64::from(x).powf(y.into())) <= 1.0, "{x:e} to the power {y:e} is {found:e}");
+        }
     }
     Ok(())
 }
