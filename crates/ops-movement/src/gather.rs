@@ -38,19 +38,27 @@ pub(crate) fn check_within(indices: &Meta, name: &str, other: &Meta, free: Optio
 }
 
 #[cfg(feature = "cpu")]
-mod cpu {
+mod kernels {
     use axten_infershape_macros::kernel;
     use axten_tensor_core::{Output, Result, TensorRef, shape};
 
     use super::GatherOp;
-    use crate::index::{Lookup, cpu};
+    use crate::index::Lookup;
 
     #[kernel(op = gather, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
+        by_lookup(x, indices, axis, out)
+    }
+
+    #[cfg(feature = "cuda")]
+    #[kernel(op = gather, backend = "cuda")]
+    fn on_cuda(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
+        by_lookup(x, indices, axis, out)
+    }
+
+    fn by_lookup(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         let axis = shape::axis(axis, x.rank())?;
         // SAFETY: the rule gave the output the shape of `indices`, which lies within `x` on the other axes.
-        unsafe {
-            cpu::read(x, indices, out, |out| Lookup::of_elements(x.layout(), indices.layout(), out.layout(), axis))
-        }
+        unsafe { Lookup::read(x, indices, out, |out| Lookup::of_elements(x.layout(), indices.layout(), out, axis)) }
     }
 }

@@ -106,9 +106,9 @@ fn by_copies(
 }
 
 #[cfg(feature = "cpu")]
-mod cpu {
+mod kernels {
     use super::*;
-    use crate::index::Lookup;
+    use crate::index::{Lookup, cpu};
 
     #[kernel(op = index_write, backend = "cpu")]
     fn on_cpu(
@@ -118,17 +118,33 @@ mod cpu {
         shape: &[i64],
         out: Output<'_>,
     ) -> Result<()> {
-        if index::cpu::prefers_copies(&source.meta(), indices) {
-            return by_copies(indices, source, axis, shape, out);
+        if cpu::prefers_copies(&source.meta(), indices) {
+            by_copies(indices, source, axis, shape, out)
+        } else {
+            by_lookup(indices, source, axis, out)
         }
+    }
+
+    #[cfg(feature = "cuda")]
+    #[kernel(op = index_write, backend = "cuda")]
+    fn on_cuda(
+        indices: &TensorRef<'_>,
+        source: &TensorRef<'_>,
+        axis: i64,
+        _shape: &[i64],
+        out: Output<'_>,
+    ) -> Result<()> {
+        by_lookup(indices, source, axis, out)
+    }
+
+    fn by_lookup(indices: &TensorRef<'_>, source: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         let out = kept(out)?;
         let axis = shape::axis(axis, out.rank())?;
         index::check(indices, out.shape()[axis])?;
         with_shape(source, &flat_shape(&out, indices, axis), |source| {
-            with_shape(indices, &[indices.numel()], |list| {
-                let lookup = Lookup::of_slices(out.layout(), list.layout(), source.layout(), axis);
-                // SAFETY: the rule gave `source` the axes of `out`, and the indices are now one loop.
-                unsafe { index::cpu::write(out, list, source, &lookup) }
+            // SAFETY: the rule gave `source` the axes of `out`, and the indices are now one loop.
+            with_shape(indices, &[indices.numel()], |list| unsafe {
+                Lookup::of_slices(out.layout(), list.layout(), source.layout(), axis).write(out, list, source)
             })
         })
     }

@@ -45,24 +45,28 @@ fn by_copies(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<
 }
 
 #[cfg(feature = "cpu")]
-pub(crate) mod cpu {
+pub(crate) mod kernels {
     use super::*;
-    use crate::index::Lookup;
+    use crate::index::{Lookup, cpu};
 
     #[kernel(op = index_select, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
-        if index::cpu::prefers_copies(out.meta(), indices) {
+        if cpu::prefers_copies(out.meta(), indices) {
             by_copies(x, indices, axis, out)
         } else {
             by_lookup(x, indices, axis, out)
         }
     }
 
+    #[cfg(feature = "cuda")]
+    #[kernel(op = index_select, backend = "cuda")]
+    fn on_cuda(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
+        by_lookup(x, indices, axis, out)
+    }
+
     pub fn by_lookup(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         let axis = shape::axis(axis, x.rank())?;
         // SAFETY: the rule gave the output the axes of `x`, with those of `indices` in place of `axis`.
-        unsafe {
-            index::cpu::read(x, indices, out, |out| Lookup::of_slices(x.layout(), indices.layout(), out.layout(), axis))
-        }
+        unsafe { Lookup::read(x, indices, out, |out| Lookup::of_slices(x.layout(), indices.layout(), out, axis)) }
     }
 }

@@ -31,12 +31,13 @@
 //! Indices are a tensor of i32 or i64 with any strides, on the device of the data. Negative ones count
 //! from the end. One out of range is an error that gives its value and position, and leaves a
 //! destination as it was. Where a write names one element twice, the last in row-major order of the
-//! indices wins, on every backend and any number of threads.
+//! indices wins, on every backend and any number of threads. On CUDA the check waits for the device,
+//! unless it is inside [`defer_index_checks`].
 //!
 //! # Backends
 //!
-//! It depends on the core and the macros, and on the CPU backend behind the feature `cpu`. Only `gather`
-//! and `scatter` need a kernel of a backend's own; the rest are copies between views, and run on any.
+//! It depends on the core and the macros, and on a backend only behind its feature, `cpu` or `cuda`. Only
+//! `gather` and `scatter` need a kernel of a backend's own; the rest are copies between views.
 
 mod cast;
 mod cat;
@@ -46,6 +47,8 @@ mod index_copy;
 mod index_select;
 mod pad;
 mod pieces;
+#[cfg(feature = "cpu")]
+mod prefetch;
 mod repeat_interleave;
 mod roll;
 mod scatter;
@@ -56,6 +59,7 @@ use axten_tensor_core::{AsTensor, Result, TensorRef};
 pub use cast::{CastOp, ContiguousOp, cast, cast_into, contiguous, contiguous_into};
 pub use cat::{CatOp, cat, cat_into};
 pub use gather::{GatherExt, GatherOp, gather, gather_into};
+pub use index::defer_index_checks;
 pub use index_copy::{
     IndexCopyExt, IndexCopyInPlaceExt, IndexCopyOp, IndexWriteOp, index_copy, index_copy_into, index_write,
     index_write_into,

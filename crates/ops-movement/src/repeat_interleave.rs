@@ -63,16 +63,26 @@ mod by_indices {
     #[kernel(op = repeat_interleave, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         let bytes = out.meta().numel()?.known()?.saturating_mul(x.element_size());
-        if bytes == 0 || repeats.as_slice().chunk_by(i64::eq).nth((bytes / LEAST_COPY).max(1)).is_none() {
+        choose((bytes / LEAST_COPY).max(1), x, repeats, axis, out)
+    }
+
+    #[cfg(feature = "cuda")]
+    #[kernel(op = repeat_interleave, backend = "cuda")]
+    fn on_cuda(x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>) -> Result<()> {
+        /// So few launches cost no more than uploading indices.
+        const MOST_LAUNCHES: usize = 4;
+
+        // Its own indices are in range, so there is nothing to wait for.
+        crate::defer_index_checks(|| choose(MOST_LAUNCHES, x, repeats, axis, out))
+    }
+
+    fn choose(most_copies: usize, x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>) -> Result<()> {
+        if out.meta().numel()? == 0 || repeats.as_slice().chunk_by(i64::eq).nth(most_copies).is_none() {
             return by_copies(x, repeats, axis, out);
         }
         let len = out.meta().size(axis)?.known()?;
-        crate::index_select::cpu::by_lookup(
-            x,
-            indices(repeats.as_slice(), len)?.narrow(0, 0, len)?.as_tensor(),
-            axis,
-            out,
-        )
+        let indices = indices(repeats.as_slice(), len)?.narrow(0, 0, len)?.to_device(x.device())?;
+        crate::index_select::kernels::by_lookup(x, indices.as_tensor(), axis, out)
     }
 
     /// Each index as often as its count says, which is `len` in all, and then a few spare ones.

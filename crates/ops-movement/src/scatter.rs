@@ -82,7 +82,7 @@ pub trait ScatterInPlaceExt: AsTensorMut {
 impl<T: AsTensorMut + ?Sized> ScatterInPlaceExt for T {}
 
 #[cfg(feature = "cpu")]
-mod cpu {
+mod kernels {
     use axten_tensor_core::shape;
 
     use super::*;
@@ -96,11 +96,28 @@ mod cpu {
         _shape: &[i64],
         out: Output<'_>,
     ) -> Result<()> {
+        by_lookup(indices, source, axis, out)
+    }
+
+    #[cfg(feature = "cuda")]
+    #[kernel(op = scatter_write, backend = "cuda")]
+    fn on_cuda(
+        indices: &TensorRef<'_>,
+        source: &TensorRef<'_>,
+        axis: i64,
+        _shape: &[i64],
+        out: Output<'_>,
+    ) -> Result<()> {
+        by_lookup(indices, source, axis, out)
+    }
+
+    fn by_lookup(indices: &TensorRef<'_>, source: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         let out = kept(out)?;
-        let lookup =
-            Lookup::of_elements(out.layout(), indices.layout(), source.layout(), shape::axis(axis, out.rank())?);
-        index::check(indices, lookup.extent)?;
+        let axis = shape::axis(axis, out.rank())?;
+        index::check(indices, out.shape()[axis])?;
         // SAFETY: by the rule `indices` lies within `source`, and within `out` on the other axes.
-        unsafe { index::cpu::write(out, indices, source, &lookup) }
+        unsafe {
+            Lookup::of_elements(out.layout(), indices.layout(), source.layout(), axis).write(out, indices, source)
+        }
     }
 }

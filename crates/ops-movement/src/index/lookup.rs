@@ -1,8 +1,11 @@
 //! The four index ops as one nest of loops.
 
 use std::cmp::Reverse;
+use std::ptr::NonNull;
 
-use axten_tensor_core::{Dims, Layout};
+use axten_tensor_core::{Dims, Layout, Memory, Output, Result, TensorMut, TensorRef};
+
+use super::{check, cpu};
 
 /// One loop, and how far each of the three tensors moves per step, in elements.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +25,14 @@ impl Loop {
         let ends = [inner.table, inner.index, inner.dense].map(|stride| stride.wrapping_mul(inner.len as isize));
         [self.table, self.index, self.dense] == ends
     }
+}
+
+/// The table or the dense tensor.
+#[derive(Clone, Copy)]
+pub(super) struct Operand<'a> {
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only CUDA puts the uses of memory in order"))]
+    pub memory: Memory<'a>,
+    pub first: NonNull<u8>,
 }
 
 /// At each step of the loops, an element of the dense tensor meets the element of the table that is
@@ -78,7 +89,73 @@ impl Lookup {
         Self { loops, extent, stride: if extent > 1 { table.strides()[axis] } else { 0 } }
     }
 
-    pub fn is_empty(&self) -> bool {
+    /// Writes all of `out` with what `indices` name in `x`.
+    ///
+    /// # Safety
+    ///
+    /// `lookup` gives loops over these three, from the layout of `out`, which reach each of its elements once.
+    pub unsafe fn read(
+        x: &TensorRef<'_>,
+        indices: &TensorRef<'_>,
+        out: Output<'_>,
+        lookup: impl FnOnce(&Layout) -> Self,
+    ) -> Result<()> {
+        let (out, is_given) = match out.given() {
+            Ok(given) => (given.into_write_only(), true),
+            // SAFETY: the loops write every element, unless the call fails.
+            Err(out) => (unsafe { out.uninit()? }, false),
+        };
+        let lookup = lookup(out.layout());
+        // The CPU notices a bad index as it goes, and a new output is then dropped.
+        if is_given || lookup.is_empty() || !x.device().is_host() {
+            check(indices, lookup.extent)?;
+        }
+        let table = Operand { memory: x.memory()?, first: x.data_ptr()? };
+        let dense = Operand { memory: out.memory()?, first: out.data_ptr()? };
+        // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
+        unsafe { lookup.run([table, dense], indices, x.element_size(), false) }
+    }
+
+    /// Writes `source` to where `indices`, which have been checked, say in `out`. Of two for one
+    /// element, the later stays.
+    ///
+    /// # Safety
+    ///
+    /// These are loops over those three, of which at most one stands still in `out`.
+    pub unsafe fn write(&self, out: TensorMut<'_>, indices: &TensorRef<'_>, source: &TensorRef<'_>) -> Result<()> {
+        let table = Operand { memory: out.memory()?, first: out.data_ptr()? };
+        let dense = Operand { memory: source.memory()?, first: source.data_ptr()? };
+        // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
+        unsafe { self.run([table, dense], indices, source.element_size(), true) }
+    }
+
+    /// Moves elements of `width` bytes out of the table, or into it if it `writes`.
+    ///
+    /// # Safety
+    ///
+    /// With indices in range the loops stay within their tensors, which are on one CPU or CUDA device,
+    /// and nothing else reaches what they write.
+    unsafe fn run(
+        &self,
+        operands: [Operand<'_>; 2],
+        indices: &TensorRef<'_>,
+        width: usize,
+        writes: bool,
+    ) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        #[cfg(feature = "cuda")]
+        if indices.device().name() == "cuda" {
+            // SAFETY: the caller's promises carry over.
+            return unsafe { super::cuda::run(self, operands, indices, width, writes) };
+        }
+        indices.check_host()?;
+        // SAFETY: as above.
+        unsafe { cpu::run(self, operands, indices, width, writes) }
+    }
+
+    fn is_empty(&self) -> bool {
         self.loops.iter().any(|each| each.len == 0)
     }
 

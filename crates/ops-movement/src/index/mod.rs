@@ -3,10 +3,13 @@
 mod check;
 #[cfg(feature = "cpu")]
 pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 #[cfg(feature = "cpu")]
 mod lookup;
 
 use axten_tensor_core::{AsTensor, DType, Dims, Meta, Output, Result, TensorMut, TensorRef, ensure, error};
+pub use check::defer_index_checks;
 pub(crate) use check::{check, positions};
 #[cfg(feature = "cpu")]
 pub(crate) use lookup::Lookup;

@@ -7,6 +7,8 @@
 #[cfg(feature = "cpu")]
 mod slabs;
 mod span;
+#[cfg(feature = "cpu")]
+mod weave;
 
 use std::ops::Range;
 
@@ -43,8 +45,14 @@ pub(crate) unsafe fn assemble(
     let mut pieces = Pieces { inputs, out: &out, value: [0; _], cuts: Dims::new(), spans: SmallVec::new() };
     describe(&mut pieces);
     #[cfg(feature = "cpu")]
-    if let Some(slabs) = slabs::Slabs::of(&pieces) {
-        return slabs.write();
+    if out.device().name() == "cpu" {
+        if let Some(weave) = weave::Weave::of(&pieces)? {
+            weave.write();
+            return Ok(());
+        }
+        if let Some(slabs) = slabs::Slabs::of(&pieces) {
+            return slabs.write();
+        }
     }
     // SAFETY: nothing else reaches `out`.
     unsafe { pieces.write(&out.shape().iter().map(|&extent| 0..extent).collect::<Dims<_>>()) }
@@ -88,41 +96,58 @@ impl Pieces<'_> {
     ///
     /// No other thread writes in that box meanwhile.
     unsafe fn write(&self, ranges: &[Range<usize>]) -> Result<()> {
+        let (backend, width, out) = (self.out.device().backend(), self.out.element_size(), self.out.memory()?);
+        // SAFETY: the spans stay within both sides, which are on one device, and write no element twice.
+        self.for_each_plan(ranges, &mut |plan, source| unsafe {
+            match source {
+                Source::Input(position) => backend.copy(plan, width, self.inputs[position].memory()?, out),
+                Source::Value => backend.fill(plan, &self.value[..width], out),
+            }
+        })
+    }
+
+    /// Visits the copy or fill for each piece's part in one box of the output, which is not empty.
+    fn for_each_plan(
+        &self,
+        ranges: &[Range<usize>],
+        visit: &mut dyn FnMut(&CopyPlan, Source) -> Result<()>,
+    ) -> Result<()> {
         let mut piece: Dims<_> = ranges.iter().map(Span::unmoved).collect();
-        // SAFETY: the pieces lie in the box.
-        self.for_each(&self.cuts, ranges, &mut piece, Source::Input(0), &|piece, source| unsafe {
-            self.write_piece(piece, source)
+        let mut plan = CopyPlan::default();
+        self.for_each_piece(&self.cuts, ranges, &mut piece, Source::Input(0), &mut |piece, source| {
+            if self.plan(piece, source, &mut plan) { visit(&plan, source) } else { Ok(()) }
         })
     }
 
     /// Visits the pieces that `cuts` make of `piece`, which covers `ranges` on their axes.
-    fn for_each(
+    fn for_each_piece(
         &self,
         cuts: &[(usize, Range<usize>)],
         ranges: &[Range<usize>],
         piece: &mut [Span],
         source: Source,
-        visit: &impl Fn(&[Span], Source) -> Result<()>,
+        visit: &mut impl FnMut(&[Span], Source) -> Result<()>,
     ) -> Result<()> {
         // A constant is the same however the other axes are cut.
         let ([(axis, spans), inner @ ..], Source::Input(_)) = (cuts, source) else { return visit(piece, source) };
         let (range, spans) = (&ranges[*axis], &self.spans[spans.clone()]);
         let first = spans.partition_point(|span| span.start <= range.start).saturating_sub(2);
-        for span in spans[first..].iter().take_while(|span| span.start < range.end) {
+        let spans = &spans[first..spans.partition_point(|span| span.start < range.end)];
+        // The widest goes first. It streams the output into the cache, where thin ones then find it.
+        let widest = (0..spans.len()).rev().max_by_key(|&nth| spans[nth].len).unwrap_or(0);
+        for span in spans[widest..].iter().chain(&spans[..widest]) {
             for part in span.within(range) {
                 piece[*axis] = part;
                 let source = if part.source == Source::Input(0) { source } else { part.source };
-                self.for_each(inner, ranges, piece, source, visit)?;
+                self.for_each_piece(inner, ranges, piece, source, visit)?;
             }
         }
         piece[*axis] = Span::unmoved(range);
         Ok(())
     }
 
-    /// # Safety
-    ///
-    /// `piece` is one of the output's or a part of one, and no other thread writes it meanwhile.
-    unsafe fn write_piece(&self, piece: &[Span], source: Source) -> Result<()> {
+    /// Sets `plan` to that of one piece, and returns whether there is anything to write.
+    fn plan(&self, piece: &[Span], source: Source, plan: &mut CopyPlan) -> bool {
         let input = if let Source::Input(position) = source { Some(&self.inputs[position]) } else { None };
         let (mut from, mut to) = (input.map_or(0, TensorRef::offset), self.out.offset());
         let strides = |axis: usize| (input.map_or(0, |input| input.strides()[axis]), self.out.strides()[axis]);
@@ -143,17 +168,6 @@ impl Pieces<'_> {
                 CopyAxis { len: span.len, src: src.wrapping_mul(span.step), dst },
             ]
         });
-        let mut plan = CopyPlan::default();
-        if !plan.set(from, to, loops) {
-            return Ok(());
-        }
-        let (backend, width, out) = (self.out.device().backend(), self.out.element_size(), self.out.memory()?);
-        // SAFETY: the spans stay within both sides, which are on one device, and write no element twice.
-        unsafe {
-            match input {
-                Some(input) => backend.copy(&plan, width, input.memory()?, out),
-                None => backend.fill(&plan, &self.value[..width], out),
-            }
-        }
+        plan.set(from, to, loops)
     }
 }

@@ -9,8 +9,11 @@ use axten_tensor_core::{Dims, Result};
 
 use super::Pieces;
 
-/// With its sources, a slab fits a core's second cache. A smaller one would spend more on starting copies.
-const SLAB: usize = 128 << 10;
+/// The largest slab is about a core's second cache. Small ones spend much of their time on starting
+/// copies, so they are only for outputs that would otherwise give a thread too few to keep all busy.
+const SLAB: usize = 512 << 10;
+const LEAST_SLAB: usize = 64 << 10;
+const SLABS_PER_THREAD: usize = 2;
 
 /// How many spans of one axis a slab should meet at most, so that each copy is worth starting.
 const MOST_SPANS: usize = 32;
@@ -35,7 +38,7 @@ impl<'a> Slabs<'a> {
     pub fn of(pieces: &'a Pieces<'a>) -> Option<Self> {
         let out = pieces.out;
         let (width, bytes) = (out.element_size(), out.numel() * out.element_size());
-        if bytes <= SLAB || out.device().name() != "cpu" {
+        if bytes <= 2 * LEAST_SLAB {
             return None;
         }
         let pitch = |axis: usize| out.strides()[axis].unsigned_abs().saturating_mul(width).max(1);
@@ -52,7 +55,7 @@ impl<'a> Slabs<'a> {
             *extent = extent.div_ceil(spans.len().div_ceil(MOST_SPANS)).max(LEAST_WIDTH / pitch(*axis)).min(*extent);
         }
         axes.sort_unstable_by_key(|&(axis, _)| pitch(axis));
-        let mut room = SLAB / width;
+        let mut room = (bytes / (SLABS_PER_THREAD * parallel::threads_for(2 * bytes))).clamp(LEAST_SLAB, SLAB) / width;
         for (axis, extent) in axes.iter_mut() {
             let whole = out.shape()[*axis];
             *extent = whole.div_ceil(whole.div_ceil(room.min(*extent)));

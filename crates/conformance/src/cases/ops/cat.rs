@@ -4,7 +4,7 @@ use axten_tensor_core::{DType, ErrorKind, Layout, MAX_RANK};
 use fastrand::Rng;
 
 use crate::array::Array;
-use crate::layouts::{plain, random, random_shape, scattered};
+use crate::layouts::{plain, random, random_shape, scattered, strided};
 use crate::runner::Runner;
 
 fn joined(inputs: &[Array], axis: usize) -> Array {
@@ -54,6 +54,10 @@ pub fn run(runner: &mut Runner<'_>) {
     row(runner, "cat", usual, vec![plain(&[0]); 2], 0);
     row(runner, "stack", usual, vec![plain(&[]); 3], 0);
     row(runner, "stack", usual, vec![plain(&[1; MAX_RANK - 1]); 2], 40);
+    // Many rows of pieces that are narrower than a vector.
+    let bytes = runner.like(DType::U8);
+    row(runner, "stack", bytes, vec![plain(&[1001]); 9], 1);
+    row(runner, "cat", bytes, vec![strided(&[3, 703, 3], &[2200, -3, 1], 1), plain(&[3, 703, 1])], 2);
     for dtype in runner.widths() {
         let mut rng = Rng::with_seed(dtype.size() as u64);
         (0..runner.draws(8)).for_each(|draw| random_rows(runner, &mut rng, dtype, 1 + draw % 8, 100));
@@ -61,6 +65,15 @@ pub fn run(runner: &mut Runner<'_>) {
             let rows = 90_001 / dtype.size();
             (1..=4).for_each(|rank| random_rows(runner, &mut rng, dtype, rank, 2 * rows));
             row(runner, "stack", dtype, vec![plain(&[rows]); 3], 1);
+            for _ in 0..12 {
+                let (planes, count, widest) = (rng.usize(1..=3), rng.usize(2..=5), 2 + 24 / dtype.size());
+                let rows = rng.usize(800..1600) / planes;
+                let layouts = (0..count).map(|_| {
+                    let shape = [planes, rows, rng.usize(..=widest)];
+                    if rng.bool() { plain(&shape) } else { random(&mut rng, &shape, true) }
+                });
+                row(runner, "cat", dtype, layouts.collect(), 2);
+            }
             row(runner, "cat", dtype, vec![plain(&[rows, 3]), plain(&[rows, 1])], 1);
             row(runner, "cat", dtype, (0..300).map(|input| plain(&[rows / 100, input % 3])).collect(), 1);
         }

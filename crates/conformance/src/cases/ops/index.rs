@@ -153,6 +153,8 @@ pub fn run(runner: &mut Runner<'_>) {
         Row::new(Slices, [&highest, &[4]], MAX_RANK - 1, plain),
         Row::new(Elements, [&[3, 0], &[3, 0]], 1, plain),
         Row::new(Elements, [&[1], &[5]], 0, plain),
+        Row::new(Slices, [&[2, 9, 3], &[70]], 1, scattered),
+        Row::new(Elements, [&[2, 9, 3], &[2, 70, 3]], 1, scattered),
         Row::new(Elements, [&highest, &highest], 0, plain),
     ] {
         row.run(runner, usual, DType::I64);

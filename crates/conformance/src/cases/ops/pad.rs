@@ -70,6 +70,8 @@ pub fn run(runner: &mut Runner<'_>) {
         if runner.is_large() {
             let (wide, mut rng) = (runner.like(DType::Complex128), Rng::with_seed(mode.len() as u64));
             row(runner, usual, plain(&[5, 7, 45, 47]), &[0, 0, 1, 2], &[0, 0, 2, 1], mode);
+            row(runner, usual, plain(&[301, 5, 4]), &[0, 1, 2], &[0, 2, 1], mode);
+            row(runner, runner.like(DType::U8), plain(&[5003, 3]), &[0, 5], &[0, 2], mode);
             row(runner, wide, plain(&[701]), &[12_345], &[15_432], mode);
             row(runner, wide, plain(&[5, 3]), &[101, 67], &[95, 70], mode);
             for rank in 1..=4 {

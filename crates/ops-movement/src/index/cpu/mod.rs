@@ -6,12 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axten_backend_cpu::{VectorLevel, parallel};
-use axten_tensor_core::{AsTensor, Dims, Meta, Output, Result, TensorMut, TensorRef, WriteOnly};
+use axten_tensor_core::{Dims, Meta, Result, TensorRef};
 use fearless_simd::dispatch;
 use tile::{MOST_OFFSETS, Offsets, Place, Tile};
 
 use super::check::{check, margin};
-use super::lookup::Loop;
+use super::lookup::{Loop, Operand};
 use super::{LEAST_COPY, Lookup};
 
 /// The most that a tile moves, unless one run is more. Threads share the work in tiles.
@@ -20,15 +20,22 @@ const TILE: usize = 64 << 10;
 /// A tile of fewer runs costs more to find than to move.
 const LEAST_TILE: usize = 64;
 
+/// A loop shorter than this costs more to start than to run, so it is not made a tile's innermost.
+const LEAST_COLUMNS: usize = 8;
+
+/// Slices whose elements are this far apart in the table are read a few elements at a time, [`ACROSS`]
+/// of each, so that the table's lines serve many indices while they are in the cache.
+const FAR: usize = 256;
+const ACROSS: usize = 16;
+
 /// Up to this many indices make rows too short for a tile, or too few to share among threads.
 const FEW_SLICES: usize = 8;
 
 /// What finding a run costs beside moving it, as bytes that could be written in that time.
 const COST_OF_A_RUN: usize = 16;
 
-/// From this length, moving runs takes so much longer than reading their indices that it pays for
-/// each thread to read all of those.
-const OWNED_RUN: usize = 32;
+/// Threads that each own a part of the table all read every index. Short runs pay for only so many.
+const MOST_OWNERS: usize = 4;
 
 /// Whether the slices that `indices` pick, which make up `selected`, are so few and large that the
 /// copy engine should move them.
@@ -48,53 +55,20 @@ pub(super) fn all_in_range<I: Copy + Into<i64> + Sync>(indices: &[I], extent: us
     all.into_inner()
 }
 
-/// Writes all of `out` with what `indices` name in `x`.
-///
 /// # Safety
 ///
-/// `lookup` gives loops over these three, which reach each element of `out` once.
-pub(crate) unsafe fn read(
-    x: &TensorRef<'_>,
-    indices: &TensorRef<'_>,
-    out: Output<'_>,
-    lookup: impl FnOnce(&WriteOnly<'_>) -> Lookup,
-) -> Result<()> {
-    let (out, is_given) = match out.given() {
-        Ok(given) => (given.into_write_only(), true),
-        // SAFETY: the loops write every element, unless an index is bad, which is an error.
-        Err(out) => (unsafe { out.uninit()? }, false),
-    };
-    let lookup = lookup(&out);
-    // A new output is dropped on an error, so its indices need no pass of their own.
-    if is_given || lookup.is_empty() {
-        check(indices, lookup.extent)?;
-    }
-    if lookup.is_empty() {
-        return Ok(());
-    }
-    let origin = Place::new(x.data_ptr()?, indices.data_ptr()?, out.data_ptr()?);
-    // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
-    let in_range = unsafe { Job::new(&lookup, origin, x.element_size(), indices.element_size(), false).run() };
-    if in_range { Ok(()) } else { check(indices, lookup.extent) }
-}
-
-/// Writes `source` to where `indices`, which have been checked, say in `out`. Of two for one element, the later stays.
-///
-/// # Safety
-///
-/// `lookup` has loops over these three, of which at most one stands still in `out`.
-pub(crate) unsafe fn write(
-    out: TensorMut<'_>,
-    indices: &TensorRef<'_>,
-    source: &TensorRef<'_>,
+/// As for [`Lookup::run`].
+pub(super) unsafe fn run(
     lookup: &Lookup,
+    [table, dense]: [Operand<'_>; 2],
+    indices: &TensorRef<'_>,
+    width: usize,
+    writes: bool,
 ) -> Result<()> {
-    if !lookup.is_empty() {
-        let origin = Place::new(out.as_tensor().data_ptr()?, indices.data_ptr()?, source.data_ptr()?);
-        // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
-        unsafe { Job::new(lookup, origin, source.element_size(), indices.element_size(), true).run() };
-    }
-    Ok(())
+    let origin = Place::new(table.first, indices.data_ptr()?, dense.first);
+    // SAFETY: the caller's promises carry over.
+    let in_range = unsafe { Job::new(lookup, origin, width, indices.element_size(), writes).run() };
+    if in_range { Ok(()) } else { check(indices, lookup.extent) }
 }
 
 /// A loop over tiles. Strides are in bytes.
@@ -108,6 +82,10 @@ struct Tiling {
 }
 
 impl Tiling {
+    fn as_side(self, side: usize, most: usize) -> Self {
+        Self { step: most.min(self.whole.len), side: Some(side), ..self }
+    }
+
     fn count(self) -> usize {
         self.whole.len.div_ceil(self.step)
     }
@@ -120,6 +98,33 @@ impl Tiling {
             tile.sides[side] = Loop { len: self.step.min(self.whole.len - nth * self.step), ..self.whole };
         }
     }
+}
+
+/// Makes two of `tilings`, which come innermost first, the sides of a tile of at most `most_runs`.
+fn choose_sides(tilings: &mut [Tiling], most_runs: usize, threads: usize, is_ordered: impl Fn(&Tiling) -> bool) {
+    let Some(&inner) = tilings.first() else { return };
+    let (len, most_offsets) = (inner.whole.len, most_runs.min(MOST_OFFSETS));
+    // The other side is the nearest loop that makes a tile worth finding, or else the longest.
+    let size = |nth: &usize| tilings[*nth].whole.len.saturating_mul(len).min(LEAST_TILE);
+    let Some(second) = (1..tilings.len()).rev().max_by_key(size) else {
+        return tilings[0] = inner.as_side(Tile::COLUMNS, most_offsets);
+    };
+    let outer = tilings[second];
+    let is_short = len < LEAST_COLUMNS && len < outer.whole.len;
+    let is_transposed = inner.whole.index == 0 && outer.whole.index != 0 && inner.whole.table.unsigned_abs() >= FAR;
+    (tilings[0], tilings[second]) = if is_short || is_transposed {
+        let rows = inner.as_side(Tile::ROWS, ACROSS.min(most_offsets));
+        let most = if is_short { most_offsets } else { most_runs.min(4 * MOST_OFFSETS) };
+        (rows, outer.as_side(Tile::COLUMNS, (most / rows.step).min(MOST_OFFSETS)))
+    } else {
+        // If writes can meet from row to row, the threads must share the columns.
+        let share = if is_ordered(&outer) { len.div_ceil(threads).max(LEAST_TILE) } else { len };
+        let columns = inner.as_side(Tile::COLUMNS, share.min(most_offsets));
+        (
+            columns,
+            outer.as_side(Tile::ROWS, if outer.whole.index == 0 { most_runs } else { most_offsets } / columns.step),
+        )
+    };
 }
 
 struct Job {
@@ -146,26 +151,18 @@ impl Job {
         };
         let is_ordered = |tiling: &Tiling| writes && tiling.whole.table == 0;
         let mut tilings: Dims<_> = loops.iter().rev().map(in_bytes).collect();
-        let most_runs = (TILE / run).max(1);
-        if let [columns, outer @ ..] = &mut tilings[..] {
-            // If writes can meet from row to row, only the columns are left to share.
-            let parts = if outer.first().is_some_and(is_ordered) && outer.len() == 1 { threads } else { 1 };
-            columns.step = columns.whole.len.div_ceil(parts).max(LEAST_TILE).min(columns.whole.len);
-            (columns.step, columns.side) = (columns.step.min(most_runs).min(MOST_OFFSETS), Some(Tile::COLUMNS));
-            // The rows are the nearest loop that makes a tile worth finding, or else the longest.
-            let size = |rows: &Tiling| rows.whole.len.saturating_mul(columns.step).min(LEAST_TILE);
-            if let Some(rows) = outer.iter_mut().rev().max_by_key(|rows| size(rows)) {
-                let most = if rows.whole.index == 0 { most_runs } else { most_runs.min(MOST_OFFSETS) };
-                (rows.step, rows.side) = (most / columns.step, Some(Tile::ROWS));
-            }
-        }
+        choose_sides(&mut tilings, (TILE / run).max(1), threads, is_ordered);
         let ordered = tilings.iter().copied().find(is_ordered);
         let shared: Dims<_> = tilings.iter().copied().filter(|tiling| !is_ordered(tiling)).collect();
         let tiles: usize = shared.iter().map(|tiling| tiling.count()).product();
         let stride = lookup.stride * width as isize;
         Self {
             first: Tile { origin, sides: [Loop::ONCE; 2], run, extent: lookup.extent, stride, index_width, writes },
-            owners: if ordered.is_some() && run >= OWNED_RUN { threads.div_ceil(tiles) } else { 1 },
+            owners: if ordered.is_some() {
+                threads.div_ceil(tiles).min(MOST_OWNERS.max(run / COST_OF_A_RUN))
+            } else {
+                1
+            },
             ordered: ordered.unwrap_or(Tiling { whole: Loop::ONCE, step: 1, side: None }),
             shared,
             work,

@@ -2,6 +2,7 @@
 //! step depends only on the type of the indices, and the second only on the length of a run; rows
 //! that have the same indices share their offsets; and each move knows which runs come next.
 
+use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
@@ -9,6 +10,7 @@ use fearless_simd::{Level, dispatch};
 
 use crate::index::check::{margin, position};
 use crate::index::lookup::Loop;
+use crate::prefetch::prefetch;
 
 /// The offsets take a quarter of the nearest cache.
 pub(super) const MOST_OFFSETS: usize = 1024;
@@ -17,6 +19,9 @@ const CACHE_LINE: usize = 64;
 
 /// How many cache lines are asked for ahead of their use: about as many as a core can wait for at once.
 const LINES_AHEAD: usize = 24;
+
+/// A table of this size soon is in a core's own caches, and is not worth asking for.
+const NEAR: usize = 128 << 10;
 
 /// In place of an offset that another thread owns.
 const NOT_OWNED: isize = isize::MIN;
@@ -99,9 +104,10 @@ impl Tile {
         }
         // SAFETY: the indices are in range.
         unsafe {
-            match self.writes {
-                true => dispatch!(level, _ => self.move_runs::<true>(offsets)),
-                false => dispatch!(level, _ => self.move_runs::<false>(offsets)),
+            match (self.writes, owners > 1) {
+                (false, _) => self.move_runs::<false, false>(level, offsets),
+                (true, false) => self.move_runs::<true, false>(level, offsets),
+                (true, true) => self.move_runs::<true, true>(level, offsets),
             }
         }
         true
@@ -132,45 +138,54 @@ impl Tile {
         (signs >= 0).then(|| unsafe { offsets.assume_init_mut() })
     }
 
-    /// A run of up to a few vectors is one or two moves of a fixed size.
-    #[inline(always)]
-    unsafe fn move_runs<const WRITES: bool>(&self, offsets: &[isize]) {
-        // SAFETY: each length of a move suits its runs.
+    /// A run of up to a cache line is one or two moves of a fixed size.
+    unsafe fn move_runs<const WRITES: bool, const SHARED: bool>(&self, level: Level, offsets: &[isize]) {
+        // SAFETY: each way to copy suits its runs.
         unsafe {
             match self.run {
-                1 => self.for_each::<WRITES, Whole<1>>(offsets),
-                2 => self.for_each::<WRITES, Whole<2>>(offsets),
-                3 => self.for_each::<WRITES, Ends<2>>(offsets),
-                4 => self.for_each::<WRITES, Whole<4>>(offsets),
-                5..8 => self.for_each::<WRITES, Ends<4>>(offsets),
-                8 => self.for_each::<WRITES, Whole<8>>(offsets),
-                9..=16 => self.for_each::<WRITES, Ends<8>>(offsets),
-                17..=32 => self.for_each::<WRITES, Ends<16>>(offsets),
-                33..=CACHE_LINE => self.for_each::<WRITES, Ends<32>>(offsets),
-                _ => self.for_each::<WRITES, Lines>(offsets),
+                1 => self.for_each::<WRITES, SHARED, Whole<1>>(offsets),
+                2 => self.for_each::<WRITES, SHARED, Whole<2>>(offsets),
+                3 => self.for_each::<WRITES, SHARED, Ends<2>>(offsets),
+                4 => self.for_each::<WRITES, SHARED, Whole<4>>(offsets),
+                5..8 => self.for_each::<WRITES, SHARED, Ends<4>>(offsets),
+                8 => self.for_each::<WRITES, SHARED, Whole<8>>(offsets),
+                9..16 => self.for_each::<WRITES, SHARED, Ends<8>>(offsets),
+                16 => self.for_each::<WRITES, SHARED, Whole<16>>(offsets),
+                17..=32 => self.for_each::<WRITES, SHARED, Ends<16>>(offsets),
+                33..=CACHE_LINE => self.for_each::<WRITES, SHARED, Ends<32>>(offsets),
+                _ => dispatch!(level, _ => self.for_each::<WRITES, SHARED, Lines>(offsets)),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn for_each<const WRITES: bool, M: Mover>(&self, offsets: &[isize]) {
+    unsafe fn for_each<const WRITES: bool, const SHARED: bool, M: Mover>(&self, offsets: &[isize]) {
         let Self { sides: [rows, columns], run, .. } = *self;
-        let ahead = LINES_AHEAD.div_ceil(run.div_ceil(CACHE_LINE));
-        let pitch = if rows.index == 0 { 0 } else { columns.len };
-        let window = self.window();
+        let (pitch, window) = (if rows.index == 0 { 0 } else { columns.len }, self.window());
+        let is_near = !window.is_empty() || (self.extent * self.stride.unsigned_abs() <= NEAR && run <= CACHE_LINE);
+        let ahead = if is_near { offsets.len() } else { LINES_AHEAD.div_ceil(run.div_ceil(CACHE_LINE)) };
+        // A short run that is not owned is copied here, since a branch on that could not be predicted.
+        let mut nowhere = MaybeUninit::<[u8; CACHE_LINE]>::uninit();
+        let nowhere = nowhere.as_mut_ptr().cast::<u8>();
         for row in 0..rows.len {
             let Place { table, mut dense, .. } = self.origin.along(rows, row);
-            let offsets = &offsets[row * pitch..][..columns.len];
-            window.clone().step_by(CACHE_LINE).for_each(|at| prefetch(table.wrapping_offset(rows.table + at)));
-            for (column, &offset) in offsets.iter().enumerate() {
-                if !WRITES || offset != NOT_OWNED {
-                    let next = offsets.get(column + ahead).filter(|&&next| !WRITES || next != NOT_OWNED);
-                    let (next, here) = (table.wrapping_offset(*next.unwrap_or(&offset)), table.wrapping_offset(offset));
-                    // SAFETY: both are runs of the tile.
-                    unsafe { if WRITES { M::copy(dense, here, run, next) } else { M::copy(here, dense, run, next) } }
+            let find =
+                |offset| select_unpredictable(SHARED && offset == NOT_OWNED, nowhere, table.wrapping_offset(offset));
+            let mut copy = |offset, next: Option<*mut u8>| {
+                if !(SHARED && M::IS_LONG && offset == NOT_OWNED) {
+                    let (from, to) = if WRITES { (dense, find(offset)) } else { (find(offset), dense) };
+                    // SAFETY: both are runs of the tile, or one is room for a short run.
+                    unsafe { M::copy(from, to, run, next) };
+                } else if let Some(next) = next {
+                    prefetch(next);
                 }
                 dense = dense.wrapping_offset(columns.dense);
-            }
+            };
+            window.clone().step_by(CACHE_LINE).for_each(|at| prefetch(table.wrapping_offset(rows.table + at)));
+            let own = &offsets[row * pitch..][..columns.len];
+            let later = offsets.get(row * pitch + ahead..).unwrap_or_default();
+            own.iter().zip(later).for_each(|(&offset, &next)| copy(offset, Some(find(next))));
+            own.iter().skip(later.len()).for_each(|&offset| copy(offset, None));
         }
     }
 
@@ -189,11 +204,14 @@ impl Tile {
 
 /// A way to copy a run.
 trait Mover {
-    /// Copies `len` bytes. `next` is a run of the table that is needed soon.
-    unsafe fn copy(from: *const u8, to: *mut u8, len: usize, next: *const u8);
+    /// Whether its runs are longer than a cache line.
+    const IS_LONG: bool = false;
+
+    /// Copies `len` bytes, and asks for those of `next`, a run of the table that is needed soon.
+    unsafe fn copy(from: *const u8, to: *mut u8, len: usize, next: Option<*mut u8>);
 }
 
-/// For exactly `N` bytes. These loops are so short that the processor looks far enough ahead by itself.
+/// For exactly `N` bytes.
 struct Whole<const N: usize>;
 
 /// For `N` to `2 * N` bytes.
@@ -204,7 +222,10 @@ struct Lines;
 
 impl<const N: usize> Mover for Whole<N> {
     #[inline(always)]
-    unsafe fn copy(from: *const u8, to: *mut u8, _: usize, _: *const u8) {
+    unsafe fn copy(from: *const u8, to: *mut u8, _: usize, next: Option<*mut u8>) {
+        if let Some(next) = next {
+            prefetch(next);
+        }
         // SAFETY: the caller names `N` bytes on each side.
         unsafe { to.copy_from_nonoverlapping(from, N) }
     }
@@ -212,48 +233,33 @@ impl<const N: usize> Mover for Whole<N> {
 
 impl<const N: usize> Mover for Ends<N> {
     #[inline(always)]
-    unsafe fn copy(from: *const u8, to: *mut u8, len: usize, next: *const u8) {
-        prefetch(next);
-        prefetch(next.wrapping_add(len - 1));
+    unsafe fn copy(from: *const u8, to: *mut u8, len: usize, next: Option<*mut u8>) {
         // SAFETY: both moves lie within the `len` bytes.
         unsafe {
-            to.copy_from_nonoverlapping(from, N);
-            to.add(len - N).copy_from_nonoverlapping(from.add(len - N), N);
+            Whole::<N>::copy(from, to, N, next);
+            Whole::<N>::copy(from.add(len - N), to.add(len - N), N, next.map(|next| next.wrapping_add(len - 1)));
         }
     }
 }
 
 impl Mover for Lines {
-    #[inline(always)]
-    unsafe fn copy(from: *const u8, to: *mut u8, len: usize, next: *const u8) {
-        let line = |at: usize| {
-            prefetch(next.wrapping_add(at));
-            // SAFETY: each line lies within the `len` bytes.
-            unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), CACHE_LINE) }
-        };
-        let mut at = 0;
-        while at < len - CACHE_LINE {
-            line(at);
-            at += CACHE_LINE;
-        }
-        line(len - CACHE_LINE);
-        prefetch(next.wrapping_add(len - 1));
-    }
-}
+    const IS_LONG: bool = true;
 
-/// Asks for the cache line at `address`, which may be any number.
-#[inline(always)]
-fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has it, and it cannot fault.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    #[inline(always)]
+    unsafe fn copy(from: *const u8, to: *mut u8, len: usize, next: Option<*mut u8>) {
+        let (mut at, last) = (0, len - CACHE_LINE);
+        // SAFETY: each line lies within the `len` bytes.
+        unsafe {
+            while at < last {
+                Whole::<CACHE_LINE>::copy(from.add(at), to.add(at), CACHE_LINE, next.map(|next| next.wrapping_add(at)));
+                at += CACHE_LINE;
+            }
+            Ends::<{ CACHE_LINE / 2 }>::copy(
+                from.add(last),
+                to.add(last),
+                CACHE_LINE,
+                next.map(|next| next.wrapping_add(last)),
+            );
+        }
     }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: it is only a hint, and cannot fault.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    let _ = address;
 }

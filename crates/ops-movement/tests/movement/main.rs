@@ -1,0 +1,9 @@
+//! What the conformance suite, which checks these ops' values on each backend, does not show.
+
+mod by_name;
+mod calls;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod inference;
+#[cfg(feature = "cpu")]
+mod writes;
