@@ -119,7 +119,8 @@ impl<B: Bits> Rank<B> {
         if !dtype.is_float() {
             return Self { key, minus_zero: B::default(), highest: B::MAX };
         }
-        let lowest_nan = largest::<B>(dtype).plus(1.cast()).minus(key.nans);
+        let infinity = B::MAX.minus(key.nans);
+        let lowest_nan = infinity.plus(1.cast()).minus(key.nans);
         Self { key, minus_zero: B::MIN, highest: lowest_nan }
     }
 
