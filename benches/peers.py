@@ -24,6 +24,12 @@ Call: TypeAlias = Callable[[], Any]
 
 DTYPES = {"u8": "uint8", "f16": "float16", "f32": "float32", "f64": "float64", "i64": "int64"}
 
+# These take inputs in any order of axes, and may leave their result in any.
+ELEMENTWISE = {"add", "mul", "exp", "tanh", "sin", "sigmoid", "softmax"}
+
+# These take inputs in any order of axes too.
+REDUCTIONS = {"sum", "mean", "max", "argmax"}
+
 # As in `harness/src/clock.rs`, which gives the reasons.
 MIN_SAMPLE_SECONDS = 50e-6
 MIN_SAMPLES = 5
@@ -67,7 +73,33 @@ def with_numpy(case: Case, inputs: list[Array], _threads: int) -> Spellings:
             calls = [lambda: x.take(inputs[1], axis), lambda: np.ascontiguousarray(x[key])]
         case {"op": "cast", "to": to}:
             calls = [lambda: x.astype(DTYPES[to])]
+        case {"op": "add"}:
+            calls = [lambda: x + inputs[1]]
+        case {"op": "mul"}:
+            calls = [lambda: x * inputs[1]]
+        case {"op": "exp" | "tanh" | "sin" as name}:
+            function = getattr(np, name)
+            calls = [lambda: function(x)]
+        case {"op": "sigmoid"}:
+            calls = [lambda: 1 / (1 + np.exp(-x))]
+        case {"op": "softmax", "axis": axis}:
+            calls = [lambda: numpy_softmax(x, axis)]
+        case {"op": "sum" | "mean" | "max" as name, "axes": axes}:
+            method, over = getattr(x, name), tuple(axes)
+            calls = [lambda: np.asarray(method(over), order="C")]
+        case {"op": "argmax", "axis": axis}:
+            calls = [lambda: np.asarray(x.argmax(axis), order="C")]
+        case {"op": "matmul"}:
+            calls = [lambda: x @ inputs[1]]
     return Spellings(calls)
+
+
+def numpy_softmax(x: Array, axis: int) -> Array:
+    """Return the softmax of `x`, with one temporary of its size."""
+    y: Array = x - x.max(axis, keepdims=True)
+    np.exp(y, out=y)
+    y /= y.sum(axis, keepdims=True)
+    return y
 
 
 def with_torch(case: Case, inputs: list[Array], threads: int) -> Spellings:
@@ -109,6 +141,18 @@ def with_torch(case: Case, inputs: list[Array], threads: int) -> Spellings:
         case {"op": "cast", "to": to}:
             dtype = getattr(torch, DTYPES[to])
             calls = [lambda: x.to(dtype)]
+        case {"op": "add" | "mul" | "exp" | "tanh" | "sin" | "sigmoid" as name}:
+            function = getattr(torch, name)
+            calls = [lambda: function(*tensors)]
+        case {"op": "softmax", "axis": axis}:
+            calls = [lambda: x.softmax(axis)]
+        case {"op": "sum" | "mean" | "max" as name, "axes": axes}:
+            method = getattr(x, "amax" if name == "max" else name)
+            calls = [lambda: method(axes).contiguous()]
+        case {"op": "argmax", "axis": axis}:
+            calls = [lambda: x.argmax(axis), lambda: x.max(axis).indices]
+        case {"op": "matmul"}:
+            calls = [lambda: x @ tensors[1]]
     return Spellings(calls, torch.Tensor.numpy)
 
 
@@ -239,12 +283,33 @@ def random_inputs(case: Case) -> list[Array]:
     if case["op"] == "index_select":
         bound = case["shape"][case["axis"]]
         inputs.append(np.random.default_rng().integers(bound, size=case["indices"]))
+    if case["op"] in ("add", "mul"):
+        shape = [1 if a in case.get("broadcast", []) else n for a, n in enumerate(case["shape"])]
+        inputs.append(random_values(case | {"shape": shape}))
+    if case["op"] == "matmul":
+        *batch, _, depth = case["shape"]
+        other = random_values(case | {"shape": [*batch, case["columns"], depth]}).mT
+        inputs.append(other.copy() if case["stored"] == "rows" else other)
+    if order := case.get("order"):
+        inputs[0] = inputs[0].transpose(order).copy().transpose(np.argsort(order))
     return inputs
 
 
 def is_right(case: Case, inputs: list[Array], y: Array) -> bool:
     """Say whether `y` is the row-major result of a case."""
     x = inputs[0]
+    if case["op"] in ELEMENTWISE:
+        exact = with_numpy(case, [a.astype(np.float64) for a in inputs], 1).calls[0]()
+        error = 1e-2 if y.itemsize < 4 else 1e-4
+        return (y.dtype, y.shape) == (x.dtype, x.shape) and np.allclose(y, exact, error, error / 1e4)
+    if case["op"] == "matmul":
+        exact = x.astype(np.float64) @ inputs[1].astype(np.float64)
+        allowed = np.finfo(x.dtype).eps * x.shape[-1] * 2
+        return y.shape == exact.shape and np.allclose(y, exact, 0, allowed)
+    if case["op"] in REDUCTIONS:
+        exact = with_numpy(case, [x.astype(np.float64)], 1).calls[0]()
+        slack = np.finfo(x.dtype).eps * (x.size // y.size) * 2 if case["op"] == "sum" else 1e-3
+        return y.shape == exact.shape and bool((abs(y - exact) <= slack).all())
     if y.dtype != DTYPES[case.get("to") or case["dtype"]] or not y.flags.c_contiguous:
         return False
     match case["op"]:
@@ -280,8 +345,10 @@ def median_micros(seconds: float, run: Callable[[], Any]) -> float:
 
 def measure(package: str, threads: int, case: Case, seconds: float) -> float | None:
     """Check a peer's results for a case and return its best time, or `None` if it lacks the op."""
-    # Only row-major inputs of one shape are made here.
-    if any(case.get(field) for field in ("order", "steps", "last")):
+    # Only dense inputs are made here, and those that are joined have one shape.
+    any_order = case["op"] in ELEMENTWISE | REDUCTIONS
+    lacking = ("steps", "last") if any_order else ("order", "steps", "last")
+    if any(case.get(field) for field in lacking):
         return None
     inputs = random_inputs(case)
     spellings = PEERS[package](case, inputs, threads)

@@ -55,6 +55,14 @@ pub fn call(case: &Case, arguments: &Arguments) -> axten::Result<Tensor> {
         harness::Op::Contiguous => x.copy(),
         harness::Op::Permute { axes } => x.permute(axes)?.copy(),
         harness::Op::Flip { axes } => x.flip(axes)?.copy(),
+        harness::Op::Add(_) => x + &arguments.tensors[1],
+        harness::Op::Mul(_) => x * &arguments.tensors[1],
+        harness::Op::Exp => x.exp(),
+        harness::Op::Softmax { axis } => x.softmax(*axis),
+        harness::Op::Sum(over) => x.sum(&over.axes, false),
+        harness::Op::Max(over) => x.max(&over.axes, false),
+        harness::Op::Argmax { axis } => x.argmax(*axis),
+        harness::Op::Matmul { .. } => x.matmul(&arguments.tensors[1]),
         _ => by_name(arguments),
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::operand::Content;
 use crate::text::{commas, fields};
-use crate::{DType, Indexed, Op, Operand, View};
+use crate::{DType, Indexed, Lines, Op, Operand, View};
 
 /// Floats that are cast reach this far, so that they become many different integers.
 const CAST_MAGNITUDE: f64 = 100.0;
@@ -66,6 +66,17 @@ impl Case {
                     (self.resized(axis, indices), Content::Distinct { bound: self.shape[axis], axis });
                 vec![x, positions(shape.clone(), content), values(shape, &View::default())]
             }
+            Op::Add(ref other) | Op::Mul(ref other) => {
+                let mut shape = self.shape.clone();
+                other.broadcast.iter().for_each(|&axis| shape[axis] = 1);
+                vec![x, values(shape, &View::default())]
+            }
+            Op::Matmul { columns, stored } => {
+                let rank = self.shape.len();
+                let last = if stored == Lines::Rows { [rank - 2, rank - 1] } else { [rank - 1, rank - 2] };
+                let view = View { order: (0..rank - 2).chain(last).collect(), ..View::default() };
+                vec![x, values([&self.shape[..rank - 2], &[self.shape[rank - 1], columns]].concat(), &view)]
+            }
             _ => vec![x],
         }
     }
@@ -73,7 +84,8 @@ impl Case {
     /// The attributes of a call by name, spelt as axten's `op` example takes them.
     pub fn attributes(&self) -> Vec<(String, String)> {
         let mut attributes = fields(&self.op);
-        attributes.retain(|name, _| !["inputs", "last", "indices", "to"].contains(&name.as_str()));
+        let of_inputs = ["inputs", "last", "indices", "to", "broadcast", "columns", "stored"];
+        attributes.retain(|name, _| !of_inputs.contains(&name.as_str()));
         let spelt_otherwise = match &self.op {
             Op::TileGrad { .. } => Some(("shape", commas(&self.shape))),
             Op::Cast { to } => Some(("dtype", to.to_string())),
@@ -97,6 +109,9 @@ impl Case {
     /// The shape of the op's output.
     pub fn output_shape(&self) -> Vec<usize> {
         let shape = &self.shape;
+        if let Some(axes) = self.op.reduced() {
+            return (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect();
+        }
         match self.op {
             Op::Tile { ref repeats } => self.tiled(repeats),
             Op::Permute { ref axes } => axes.iter().map(|&axis| shape[axis]).collect(),
@@ -111,13 +126,18 @@ impl Case {
             Op::IndexSelect(Indexed { axis, indices }) | Op::Gather(Indexed { axis, indices }) => {
                 self.resized(axis, indices)
             }
+            Op::Matmul { columns, .. } => self.resized(shape.len() - 1, columns),
             _ => shape.clone(),
         }
     }
 
     /// The type of the output's elements.
     pub fn output_dtype(&self) -> DType {
-        if let Op::Cast { to } = self.op { to } else { self.dtype }
+        match self.op {
+            Op::Cast { to } => to,
+            Op::Argmax { .. } => DType::I64,
+            _ => self.dtype,
+        }
     }
 
     /// The size of all the inputs' buffers in bytes.

@@ -26,7 +26,7 @@ pub use catalog::{Catalog, Growth, Table};
 pub use clock::median_micros;
 pub use dtype::DType;
 pub use job::{Job, serve};
-pub use op::{Indexed, Op, PadMode};
+pub use op::{Indexed, Lines, Op, Other, PadMode, Reduced};
 pub use operand::{Operand, View};
 pub use reference::check;
 pub use text::commas;

@@ -91,6 +91,67 @@ pub enum Op {
     IndexCopy(Indexed),
     /// Replaces single elements, at random indices that differ within a lane.
     Scatter(Indexed),
+    /// Adds a second tensor.
+    Add(Other),
+    /// Multiplies by a second tensor.
+    Mul(Other),
+    /// The exponential of each element.
+    Exp,
+    /// The hyperbolic tangent of each element.
+    Tanh,
+    /// The sine of each element.
+    Sin,
+    /// The logistic function of each element.
+    Sigmoid,
+    /// Adds up some axes.
+    Sum(Reduced),
+    /// Averages some axes.
+    Mean(Reduced),
+    /// The largest element over some axes.
+    Max(Reduced),
+    /// The first index of the largest element along an axis.
+    Argmax {
+        /// That axis.
+        axis: usize,
+    },
+    /// Normalised exponentials.
+    Softmax {
+        /// The axis along which they add up to 1.
+        axis: usize,
+    },
+    /// Multiplies each matrix by one of a second tensor.
+    Matmul {
+        /// The columns of that one.
+        columns: usize,
+        /// Which of its lines are contiguous.
+        stored: Lines,
+    },
+}
+
+/// How a matrix lies in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lines {
+    /// Row by row.
+    Rows,
+    /// Column by column, as the transpose of a layer's weights does.
+    Columns,
+}
+
+/// The arguments of a reduction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reduced {
+    /// The axes that the output lacks.
+    #[serde(deserialize_with = "list")]
+    pub axes: Vec<usize>,
+}
+
+/// The second operand of an elementwise op, which is row-major.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Other {
+    /// The axes on which it has extent 1. On the others it has the case's.
+    #[serde(default, deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub broadcast: Vec<usize>,
 }
 
 /// The arguments of an op that takes a tensor of indices.
@@ -135,6 +196,27 @@ impl Op {
             Self::Gather(_) => "gather",
             Self::IndexCopy(_) => "index_copy",
             Self::Scatter(_) => "scatter",
+            Self::Add(_) => "add",
+            Self::Mul(_) => "mul",
+            Self::Exp => "exp",
+            Self::Tanh => "tanh",
+            Self::Sin => "sin",
+            Self::Sigmoid => "sigmoid",
+            Self::Sum(_) => "sum",
+            Self::Mean(_) => "mean",
+            Self::Max(_) => "max",
+            Self::Argmax { .. } => "argmax",
+            Self::Softmax { .. } => "softmax",
+            Self::Matmul { .. } => "matmul",
+        }
+    }
+
+    /// The axes that it reduces, if it is a reduction.
+    pub fn reduced(&self) -> Option<&[usize]> {
+        match self {
+            Self::Sum(over) | Self::Mean(over) | Self::Max(over) => Some(&over.axes),
+            Self::Argmax { axis } => Some(std::slice::from_ref(axis)),
+            _ => None,
         }
     }
 

@@ -25,15 +25,25 @@ pub fn check(case: &Case, input: &[u8], shape: &[usize], output: &[u8]) -> Resul
     ensure!(output.len() == case.output_size(), "the output has {} bytes", output.len());
 
     let inputs = case.split_input(input).into_iter().map(|(layout, bytes)| Array { layout, bytes }).collect();
-    let mut definition = Definition { case, inputs, writers: HashMap::new() };
+    let mut definition = Definition { case, inputs, writers: HashMap::new(), totals: HashMap::new() };
     let layout = Operand::new(case.output_dtype(), expected, &View::default(), Content::Values(1.0));
     let output = Array { layout, bytes: output };
-    for position in sample(shape.iter().product()) {
+    // Each element of a long reduction takes long to work out, so fewer are checked.
+    let terms: usize = match case.op {
+        Op::Matmul { .. } => case.shape[case.shape.len() - 1],
+        _ => case.op.reduced().unwrap_or_default().iter().map(|&axis| case.shape[axis]).product(),
+    };
+    for position in sample(shape.iter().product()).into_iter().step_by(1 + terms / 256) {
         let at = coordinate(position, shape);
         match definition.element(&at)? {
             Expected::Bytes(expected) => {
                 let found = output.element(&at);
                 ensure!(found == expected, "element {at:?} is {found:02x?}, not {expected:02x?}");
+            }
+            Expected::Near(expected) => {
+                let found = output.number(&at)?.float();
+                let tolerance = if output.layout.dtype.size() < 4 { 1e-2 } else { 1e-4 } * expected.abs().max(1e-4);
+                ensure!((found - expected).abs() <= tolerance, "element {at:?} is {found}, not {expected}");
             }
             Expected::Sum(terms) => check_sum(&output, &at, &terms)?,
         }
@@ -45,6 +55,8 @@ pub fn check(case: &Case, input: &[u8], shape: &[usize], output: &[u8]) -> Resul
 enum Expected {
     Bytes(Vec<u8>),
     Sum(Vec<f64>),
+    /// A function of values of about 1, which no library rounds exactly.
+    Near(f64),
 }
 
 /// A case on its inputs.
@@ -53,6 +65,8 @@ struct Definition<'a> {
     inputs: Vec<Array<'a>>,
     /// For each lane of indices met so far, where in it each index of the output is named.
     writers: HashMap<Vec<usize>, Vec<Option<usize>>>,
+    /// For each line of a softmax met so far, the sum of its exponentials.
+    totals: HashMap<Vec<usize>, f64>,
 }
 
 impl Definition<'_> {
@@ -62,6 +76,49 @@ impl Definition<'_> {
         let (mut input, mut from) = (0, at.to_vec());
         match *op {
             Op::Contiguous => {}
+            Op::Add(ref other) | Op::Mul(ref other) => {
+                other.broadcast.iter().for_each(|&axis| from[axis] = 0);
+                let (a, b) = (self.inputs[0].number(at)?.float(), self.inputs[1].number(&from)?.float());
+                return Ok(Expected::Near(if matches!(op, Op::Add(_)) { a + b } else { a * b }));
+            }
+            Op::Sum(_) => return Ok(Expected::Sum(self.terms(at)?)),
+            Op::Mean(_) => {
+                let terms = self.terms(at)?;
+                return Ok(Expected::Sum(terms.iter().map(|term| term / terms.len() as f64).collect()));
+            }
+            Op::Max(_) | Op::Argmax { .. } => {
+                let terms = self.terms(at)?;
+                let first =
+                    (0..terms.len()).fold(0, |best, index| if terms[index] > terms[best] { index } else { best });
+                return Ok(match op {
+                    Op::Max(_) => Expected::Sum(vec![terms[first]]),
+                    _ => Expected::Bytes((first as i64).to_ne_bytes().into()),
+                });
+            }
+            Op::Matmul { .. } => {
+                let (mut other, last) = (at.to_vec(), at.len() - 1);
+                let terms = (0..shape[last]).map(|index| {
+                    (from[last], other[last - 1]) = (index, index);
+                    Ok(self.inputs[0].number(&from)?.float() * self.inputs[1].number(&other)?.float())
+                });
+                return Ok(Expected::Sum(terms.collect::<Result<_>>()?));
+            }
+            Op::Exp => return self.function(at, f64::exp),
+            Op::Tanh => return self.function(at, f64::tanh),
+            Op::Sin => return self.function(at, f64::sin),
+            Op::Sigmoid => return self.function(at, |x| 1.0 / (1.0 + (-x).exp())),
+            Op::Softmax { axis } => {
+                from[axis] = 0;
+                let total = self.totals.entry(from.clone()).or_default();
+                if *total == 0.0 {
+                    for index in 0..shape[axis] {
+                        from[axis] = index;
+                        *total += self.inputs[0].number(&from)?.float().exp();
+                    }
+                }
+                let total = *total;
+                return self.function(at, |x| x.exp() / total);
+            }
             Op::Tile { .. } => zip(&mut from, shape).for_each(|(i, extent)| *i %= extent),
             Op::TileGrad { ref repeats } => {
                 let terms = (0..repeats.iter().product()).map(|copy| {
@@ -106,6 +163,23 @@ impl Definition<'_> {
             }
         }
         Ok(Expected::Bytes(self.inputs[input].element(&from).into()))
+    }
+
+    /// The elements that a reduction takes to `at`.
+    fn terms(&self, at: &[usize]) -> Result<Vec<f64>> {
+        let (shape, axes) = (&self.case.shape, self.case.op.reduced().unwrap_or_default());
+        let mut from = vec![0; shape.len()];
+        zip((0..shape.len()).filter(|axis| !axes.contains(axis)), at).for_each(|(axis, &index)| from[axis] = index);
+        let extents: Vec<_> = axes.iter().map(|&axis| shape[axis]).collect();
+        let term = |position| {
+            zip(axes, coordinate(position, &extents)).for_each(|(&axis, index)| from[axis] = index);
+            Ok(self.inputs[0].number(&from)?.float())
+        };
+        (0..extents.iter().product()).map(term).collect()
+    }
+
+    fn function(&self, at: &[usize], function: impl Fn(f64) -> f64) -> Result<Expected> {
+        Ok(Expected::Near(function(self.inputs[0].number(at)?.float())))
     }
 
     /// Inverts the lane of indices that runs along `axis` through `lane`.

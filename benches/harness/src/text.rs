@@ -100,7 +100,19 @@ fn validate(case: &Case) -> Result<()> {
         Op::Cast { to } => ensure!(to != *dtype, "the elements are {to} already"),
         Op::Cat { inputs: 0, .. } | Op::Stack { inputs: 0, .. } => bail!("there is nothing to join"),
         Op::Cat { last: Some(0), .. } => bail!("the last input is empty"),
-        Op::Contiguous => {}
+        Op::Add(_) | Op::Mul(_) | Op::Exp | Op::Tanh | Op::Sin | Op::Sigmoid | Op::Softmax { .. }
+            if !dtype.is_float() =>
+        {
+            bail!("the reference computes only with floats")
+        }
+        Op::Add(ref other) | Op::Mul(ref other) => distinct(&other.broadcast)?,
+        Op::Softmax { axis } => distinct(&[axis])?,
+        Op::Matmul { .. } => ensure!(dtype.is_float() && rank >= 2, "expected matrices of floats"),
+        Op::Sum(_) | Op::Mean(_) | Op::Max(_) | Op::Argmax { .. } => {
+            ensure!(dtype.is_float(), "the reference computes only with floats");
+            distinct(op.reduced().unwrap_or_default())?;
+        }
+        Op::Contiguous | Op::Exp | Op::Tanh | Op::Sin | Op::Sigmoid => {}
         Op::Tile { ref repeats } | Op::TileGrad { ref repeats } => one_each("repeats", repeats.len())?,
         Op::Permute { ref axes } => one_each("axes", axes.len()).and(distinct(axes))?,
         Op::Flip { ref axes } => distinct(axes)?,

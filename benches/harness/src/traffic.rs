@@ -46,6 +46,7 @@ impl Case {
         let read = match self.op {
             Op::Tile { .. } => return Traffic::Write(self.output_size()),
             Op::TileGrad { .. } => return Traffic::Read(touched(&operands[0])),
+            _ if self.op.reduced().is_some() => return Traffic::Read(touched(&operands[0])),
             Op::IndexSelect(by) => picked(&operands[0], by, false) + operands[1].size(),
             Op::Gather(by) => picked(&operands[0], by, true) + operands[1].size(),
             _ => operands.iter().map(touched).sum(),

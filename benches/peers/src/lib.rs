@@ -21,9 +21,11 @@ macro_rules! by_width {
     };
 }
 
-/// Answers a job with the times of the crate `peer`, on the cases whose inputs are row-major.
+/// Answers a job with the times of the crate `peer`, on the cases whose inputs are row-major. candle also
+/// takes axes in another order.
 pub fn serve(peer: &str, time: fn(&Case, Duration) -> Result<Option<f64>>) -> Result<()> {
-    let measure = |case: &Case, budget| if case.view == View::default() { time(case, budget) } else { Ok(None) };
+    let is_made = |case: &Case| case.view == View::default() || peer == "candle-core" && case.view.steps.is_empty();
+    let measure = |case: &Case, budget| if is_made(case) { time(case, budget) } else { Ok(None) };
     axten_bench_harness::serve(&locked_version(peer)?, measure)
 }
 
