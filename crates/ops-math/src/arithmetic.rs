@@ -77,6 +77,8 @@ mod cpu {
     fn add_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [a, b];
             bits<T> => map(inputs, out, |a: T, b: T| a.wrapping_add(b)),
+            half<T> => map(inputs, out, on_halves(|a, b| a + b)),
+            brain<T> => map(inputs, out, |a: T, b: T| T::from_f32(widened(a) + widened(b))),
             float | complex<T> => map(inputs, out, |a: T, b: T| a + b),
         }
     }
@@ -85,6 +87,8 @@ mod cpu {
     fn sub_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [a, b];
             bits<T> => map(inputs, out, |a: T, b: T| a.wrapping_sub(b)),
+            half<T> => map(inputs, out, on_halves(|a, b| a - b)),
+            brain<T> => map(inputs, out, |a: T, b: T| T::from_f32(widened(a) - widened(b))),
             float | complex<T> => map(inputs, out, |a: T, b: T| a - b),
         }
     }
@@ -93,6 +97,8 @@ mod cpu {
     fn mul_on_cpu(a: Operand<'_>, b: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [a, b];
             bits<T> => map(inputs, out, |a: T, b: T| a.wrapping_mul(b)),
+            half<T> => map(inputs, out, on_halves(|a, b| a * b)),
+            brain<T> => map(inputs, out, |a: T, b: T| T::from_f32(widened(a) * widened(b))),
             float | complex<T> => map(inputs, out, |a: T, b: T| a * b),
         }
     }
@@ -102,9 +108,25 @@ mod cpu {
         by_dtype! { inputs = [a, b];
             float<T> => map(inputs, out, |a: T, b: T| a / b),
             complex<T> => map(inputs, out, complex_quotient),
+            narrow<T> => map_with_cost(POLYNOMIAL, inputs, out, narrow_quotient),
             wide_signed<T> => map_with_cost(CALL, inputs, out, floor_quotient),
             wide_unsigned<T> => map_with_cost(CALL, inputs, out, |a: T, b: T| a.checked_div(b).unwrap_or(0)),
         }
+    }
+
+    /// `to_f32` spends as many instructions again on making NaN quiet, which arithmetic does anyway.
+    #[inline(always)]
+    fn widened(x: bf16) -> f32 {
+        f32::from_bits(u32::from(x.to_bits()) << 16)
+    }
+
+    /// Processors divide vectors of floats only. An `f64` is exact enough that rounding it down gives the quotient.
+    #[inline(always)]
+    fn narrow_quotient(a: i32, b: i32) -> i32 {
+        /// The lowest bits of this plus a whole number are that number, wrapped.
+        const OFFSET: f64 = (3u64 << 51) as f64;
+        let quotient = ((f64::from(a) / f64::from(b)).floor() + OFFSET).to_bits() as i32;
+        if b == 0 { 0 } else { quotient }
     }
 
     #[inline(always)]
@@ -135,7 +157,7 @@ mod cpu {
             None => {}
         }
         by_dtype! { inputs = [a, b];
-            single<T> => map_with_cost(CALL, inputs, out, math::pow),
+            single<T> => map_with_cost(CALL, inputs, out, #[inline(always)] |a: T, b: T| math::pow(a, b)),
             double<T> => map_with_cost(CALL, inputs, out, T::powf),
             wide_unsigned<T> => map_with_cost(CALL, inputs, out, wrapping_power),
             wide_signed<T> => map_with_cost(CALL, inputs, out, |a: T, b: T| {

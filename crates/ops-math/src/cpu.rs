@@ -3,9 +3,9 @@
 //! The loop casts as it reads and writes, so few instances serve all dtypes: `f32` serves the narrower floats, and
 //! an unsigned integer serves the signed one of its width where the bits agree.
 
-pub(crate) use axten_backend_cpu::map::{map, map_with_cost, math};
+pub(crate) use axten_backend_cpu::map::{map, map_with_cost, math, on_halves, usually};
 pub(crate) use axten_infershape_macros::kernel;
-pub(crate) use axten_tensor_core::{Complex, DType, Operand, Output, Result, Scalar};
+pub(crate) use axten_tensor_core::{Complex, DType, Operand, Output, Result, Scalar, bf16, f16};
 
 /// What a polynomial of `f32` and a call of the C library cost, as `map_with_cost` counts.
 pub(crate) const POLYNOMIAL: usize = 16;
@@ -28,6 +28,9 @@ macro_rules! by_dtype {
     (@double $($rest:tt)+) => { by_dtype!(@ [F64: f64] $($rest)+) };
     (@float $($rest:tt)+) => { by_dtype!(@single $($rest)+); by_dtype!(@double $($rest)+) };
     (@complex $($rest:tt)+) => { by_dtype!(@ [Complex64: Complex<f32>, Complex128: Complex<f64>] $($rest)+) };
+    (@half $($rest:tt)+) => { by_dtype!(@ [F16: f16] $($rest)+) };
+    (@brain $($rest:tt)+) => { by_dtype!(@ [BF16: bf16] $($rest)+) };
+    (@narrow $($rest:tt)+) => { by_dtype!(@ [I8 | I16 | I32 | U8 | U16: i32] $($rest)+) };
     (@wide_signed $($rest:tt)+) => { by_dtype!(@ [I8 | I16 | I32 | I64: i64] $($rest)+) };
     (@wide_unsigned $($rest:tt)+) => { by_dtype!(@ [U8 | U16 | U32 | U64: u64] $($rest)+) };
     (@ [$($($variant:ident)|+: $type:ty),+] $dtype:ident $T:ident $body:expr) => {$(

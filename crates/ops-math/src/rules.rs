@@ -99,8 +99,18 @@ fn check_number(value: Scalar, tensor: &Meta) -> Result<()> {
 /// assert_eq!(broadcast(&[Tensor(&a), Tensor(&b)], DType::F16)?.to_string(), "f16 [?, 4, 3]");
 /// # Ok::<(), axten_tensor_core::Error>(())
 /// ```
-#[inline]
+#[inline(always)]
 pub fn broadcast(operands: &[OperandMeta<'_>], dtype: DType) -> Result<Meta> {
+    let mut shapes = tensors(operands).map(Meta::shape);
+    let first = shapes.next().unwrap_or_default();
+    if shapes.all(|shape| shape.iter().eq(first)) {
+        return Meta::from_fn(first.len(), dtype, |axis| Ok(first[axis]));
+    }
+    stretched(operands, dtype)
+}
+
+#[inline(never)]
+fn stretched(operands: &[OperandMeta<'_>], dtype: DType) -> Result<Meta> {
     let rank = tensors(operands).map(Meta::rank).max().unwrap_or(0);
     Meta::from_fn(rank, dtype, |axis| {
         let (mut extent, mut source) = (Extent::from(1), None);

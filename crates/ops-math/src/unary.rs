@@ -105,44 +105,46 @@ pub(crate) mod cpu {
     #[kernel(op = exp, backend = "cpu")]
     fn exp_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::exp::<T>),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::exp(x)),
         }
     }
 
     #[kernel(op = log, backend = "cpu")]
     fn log_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::log::<T>),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::log(x)),
         }
     }
 
     #[kernel(op = tanh, backend = "cpu")]
     fn tanh_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::tanh::<T>),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::tanh(x)),
         }
     }
 
     #[kernel(op = sin, backend = "cpu")]
     fn sin_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, math::sin),
-            double<T> => map_with_cost(CALL, inputs, out, T::sin),
+            float<T> => {
+                map_with_cost(POLYNOMIAL, inputs, out, usually(math::is_small_angle, #[inline(always)] |x: T| math::sin(x)))
+            },
         }
     }
 
     #[kernel(op = cos, backend = "cpu")]
     fn cos_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, math::cos),
-            double<T> => map_with_cost(CALL, inputs, out, T::cos),
+            float<T> => {
+                map_with_cost(POLYNOMIAL, inputs, out, usually(math::is_small_angle, #[inline(always)] |x: T| math::cos(x)))
+            },
         }
     }
 
     #[kernel(op = erf, backend = "cpu")]
     fn erf_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, math::erf),
+            single<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::erf(x)),
             double<T> => map_with_cost(CALL, inputs, out, |x: T| c::erf(x)),
         }
     }
@@ -150,7 +152,7 @@ pub(crate) mod cpu {
     #[kernel(op = sigmoid, backend = "cpu")]
     fn sigmoid_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            float<T> => map_with_cost(POLYNOMIAL, inputs, out, math::sigmoid::<T>),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::sigmoid(x)),
         }
     }
 

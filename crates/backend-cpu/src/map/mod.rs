@@ -8,6 +8,7 @@
 //!
 //! [`math`] has `exp`, `tanh` and the like in a form that closures can be vectorised with.
 
+mod adapters;
 mod kernel;
 pub mod math;
 mod row;
@@ -15,6 +16,7 @@ mod tile;
 
 use std::mem::MaybeUninit;
 
+pub use adapters::{on_halves, usually};
 use axten_tensor_core::{MapPlan, Operand, Operands, Result, Target, WriteOnly, ensure};
 pub use kernel::Elementwise;
 use kernel::Kernel;
@@ -29,7 +31,7 @@ use crate::{VectorLevel, parallel};
 /// to the dtype of `out`, so one closure of `f32` also serves `f16` and `bf16`. After an error `out` is untouched.
 ///
 /// The closure is compiled into vector loops. Keep it free of calls and of branches that a select cannot
-/// replace, and mark a long one `#[inline(always)]`.
+/// replace, and mark a long one, or one that uses [`math`], `#[inline(always)]`.
 ///
 /// ```
 /// use axten_backend_cpu::map::{map, math};
@@ -38,7 +40,7 @@ use crate::{VectorLevel, parallel};
 /// let gate = Tensor::from_vec(vec![0u8, 100], [2, 1])?;
 /// let up = Tensor::from_vec(vec![1.0f64, 2.0, 3.0], [3])?;
 /// let mut out = Tensor::zeros([2, 3], DType::F32)?;
-/// map((&gate, &up), out.view_mut()?, |gate: f32, up: f32| gate * math::sigmoid(gate) * up)?;
+/// map((&gate, &up), out.view_mut()?, #[inline(always)] |gate: f32, up: f32| gate * math::sigmoid(gate) * up)?;
 /// assert_eq!(out.to_vec::<f32>()?, [0.0, 0.0, 0.0, 100.0, 200.0, 300.0]);
 /// # Ok::<(), axten_tensor_core::Error>(())
 /// ```
@@ -90,11 +92,12 @@ unsafe fn write(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: &WriteOnly<'_>
         match *input {
             Operand::Tensor(tensor) => {
                 tensor.check_host()?;
-                *pointer = tensor.data_ptr()?.as_ptr();
-                let is_single = tensor.numel() == 1 && tensor.rank() <= out.rank();
+                let memory = tensor.memory()?;
+                *pointer = memory.address()?.as_ptr().wrapping_add(tensor.offset() * tensor.element_size());
                 let is_alike = tensor.shape().iter().eq(out.shape()) && tensor.is_contiguous();
+                let is_single = !is_alike && tensor.numel() == 1 && tensor.rank() <= out.rank();
                 is_one_row &= is_alike || is_single;
-                job.add_tensor(tensor.dtype(), is_single && !is_alike, tensor.memory()?.is_frozen());
+                job.add_tensor(tensor.dtype(), is_single, memory.is_frozen());
             }
             Operand::Scalar(value) => {
                 *pointer = number.write(Number(value.cast_to_bytes(dtype))).0.as_mut_ptr();
@@ -107,8 +110,8 @@ unsafe fn write(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: &WriteOnly<'_>
     unsafe {
         if is_one_row {
             one_row(&job, &origin, out.numel());
-        } else if let Some(plan) = MapPlan::new(out.layout(), inputs)? {
-            tile::walk(&mut job, &plan, origin);
+        } else if let Some(plan) = &mut MapPlan::new(out.layout(), inputs)? {
+            tile::walk(&mut job, plan, origin);
         }
     }
     Ok(())
@@ -135,7 +138,7 @@ unsafe fn one_row(job: &Job<'_>, origin: &Pointers, len: usize) {
                 Rows::new(job, &mut MaybeUninit::uninit()).run(&job.advanced(origin, start), end - start);
             });
         } else if job.is_direct() {
-            job.kernel.run(origin, len);
+            job.kernel.run(origin, len, 0);
         } else if len > 0 {
             Rows::new(job, &mut MaybeUninit::uninit()).run(origin, len);
         }

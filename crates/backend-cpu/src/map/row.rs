@@ -6,7 +6,7 @@ use std::{ptr, slice};
 use arrayvec::ArrayVec;
 use axten_tensor_core::{DType, MapPlan};
 
-use super::kernel::Kernel;
+use super::kernel::{BLOCK, Kernel};
 use crate::VectorLevel;
 use crate::convert::rows::Caster;
 use crate::copy::nest::Place;
@@ -14,7 +14,7 @@ use crate::copy::nest::Place;
 pub(super) const SIDES: usize = MapPlan::SIDES;
 
 /// The bytes of each side's buffer. All stay in the nearest cache, and a call of the kernel is cheap beside them.
-const BUFFER: usize = 2048;
+const BUFFER: usize = 4096;
 
 /// A position in the output and then in each input. It may lie outside them between steps.
 #[derive(Clone, Copy)]
@@ -122,7 +122,9 @@ pub(super) struct Rows<'a> {
     job: &'a Job<'a>,
     buffers: &'a mut MaybeUninit<Buffers>,
     is_direct: bool,
-    /// The elements that fit every buffer.
+    /// A bit for each side that repeats.
+    repeats: u32,
+    /// The elements that fit the buffer of each side that passes through one.
     step: usize,
     lanes: ArrayVec<Lane, SIDES>,
 }
@@ -152,13 +154,18 @@ impl Lane {
 impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn new(job: &'a Job<'a>, buffers: &'a mut MaybeUninit<Buffers>) -> Self {
-        let mut rows = Self { job, buffers, is_direct: job.is_direct(), step: BUFFER, lanes: ArrayVec::new() };
+        let mut rows =
+            Self { job, buffers, is_direct: job.is_direct(), repeats: 0, step: usize::MAX, lanes: ArrayVec::new() };
         for (index, side) in job.sides.iter().enumerate() {
             let (from, to) = if index == 0 { (side.computed, side.stored) } else { (side.stored, side.computed) };
             let caster = needs_cast(from, to).then(|| Caster::new(from, to, job.level));
             let stride = if side.repeats { 0 } else { side.width() };
             rows.lanes.push(Lane { caster, stride, holds: (ptr::null_mut(), 0) });
-            rows.step = rows.step.min(BUFFER >> side.computed.size().ilog2());
+            if side.repeats {
+                rows.repeats |= 1 << index;
+            } else if side.is_buffered {
+                rows.step = rows.step.min(BUFFER >> side.computed.size().ilog2());
+            }
         }
         rows
     }
@@ -170,7 +177,7 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub unsafe fn run(&mut self, at: &Pointers, len: usize) {
         // SAFETY: a side that is not buffered has the closure's type, and is apart from the output.
-        unsafe { if self.is_direct { self.job.kernel.run(at, len) } else { self.buffered(at, len) } }
+        unsafe { if self.is_direct { self.job.kernel.run(at, len, 0) } else { self.buffered(at, len) } }
     }
 
     unsafe fn buffered(&mut self, at: &Pointers, len: usize) {
@@ -185,6 +192,7 @@ impl<'a> Rows<'a> {
                     let (memory, buffer) = (at.0[index].add(done * lane.stride), buffers.add(index * BUFFER));
                     seen.0[index] = if side.repeats || side.is_buffered { buffer } else { memory };
                     if side.repeats {
+                        let count = count.min(BLOCK);
                         if lane.holds.0 != memory || lane.holds.1 < count {
                             let element = lane.caster.map_or(memory, |_| {
                                 lane.transfer(memory, buffer, 1);
@@ -197,7 +205,7 @@ impl<'a> Rows<'a> {
                         lane.transfer(memory, buffer, count);
                     }
                 }
-                job.kernel.run(&seen, count);
+                job.kernel.run(&seen, count, self.repeats);
                 if job.sides[0].is_buffered {
                     self.lanes[0].transfer(buffers, at.0[0].add(done * self.lanes[0].stride), count);
                 }

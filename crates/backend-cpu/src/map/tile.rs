@@ -35,18 +35,18 @@ const CACHE_LINE: usize = 64;
 /// # Safety
 ///
 /// `origin` has the first element of each side, and the plan stays within them. Nothing else reaches the output.
-#[inline(never)]
-pub(super) unsafe fn walk(job: &mut Job<'_>, plan: &MapPlan, mut origin: Pointers) {
+#[inline]
+pub(super) unsafe fn walk(job: &mut Job<'_>, plan: &mut MapPlan, mut origin: Pointers) {
     let mut widths = [0; SIDES];
     widths.iter_mut().zip(&job.sides).for_each(|(width, side)| *width = side.width());
     let in_bytes = |strides: [isize; SIDES]| std::array::from_fn(|side| strides[side] * widths[side] as isize);
     origin.advance(&in_bytes(plan.starts), 1);
-    let mut loops: Dims<_> =
-        plan.axes.iter().map(|axis| MapAxis { strides: in_bytes(axis.strides), ..*axis }).collect();
+    let (numel, loops) = (plan.numel(), &mut plan.axes);
+    loops.iter_mut().for_each(|axis| axis.strides = in_bytes(axis.strides));
     if loops.is_empty() {
         loops.push(MapAxis { len: 1, strides: widths.map(|width| width as isize) });
     }
-    let (numel, widths) = (plan.numel(), &widths[..job.sides.len()]);
+    let (loops, widths) = (&loops[..], &widths[..job.sides.len()]);
     let work = job.work(numel);
     let (inner, outer) = (loops[loops.len() - 1], &loops[..loops.len() - 1]);
     let is_in_rows = |side: usize| inner.strides[side] == 0 || inner.strides[side] == widths[side] as isize;
@@ -57,9 +57,15 @@ pub(super) unsafe fn walk(job: &mut Job<'_>, plan: &MapPlan, mut origin: Pointer
         // SAFETY: these are the plan's rows.
         return for_each_step(outer, origin, &mut |at| unsafe { rows.run(at, inner.len) });
     }
-    let mut tiling = Tiling::new(&loops, widths, NEAR);
+    // SAFETY: the caller's promise.
+    unsafe { in_tiles(job, loops, widths, origin, work) }
+}
+
+#[inline(never)]
+unsafe fn in_tiles(job: &mut Job<'_>, loops: &[MapAxis], widths: &[usize], origin: Pointers, work: usize) {
+    let mut tiling = Tiling::new(loops, widths, NEAR);
     if !tiling.packs_once() {
-        tiling = Tiling::new(&loops, widths, FAR);
+        tiling = Tiling::new(loops, widths, FAR);
     }
     job.sides.iter_mut().zip(tiling.ways).for_each(|(side, way)| side.repeats = way == Way::Repeats);
     // SAFETY: the tiles make up the plan, and share no element of the output.

@@ -21,7 +21,7 @@ const LONG_LINE: usize = 48;
 const FEW_LINES: usize = 8;
 
 /// The bytes of a block that is moved to a buffer: enough to pay for planning the copies.
-const BLOCK: usize = 96 << 10;
+const BLOCK: usize = 64 << 10;
 
 /// Independent maxima or sums: enough vectors to hide the latency of one step.
 const LANES: usize = 32;
@@ -185,7 +185,9 @@ fn one_line<T: Real>(line: &mut [T], level: VectorLevel) {
             let max = fold(line, line[0], T::raise);
             let mut total = 0.0;
             for part in line.chunks_mut(LANES * TERMS) {
-                part.iter_mut().for_each(|value| *value = math::exp(*value - max));
+                for value in &mut *part {
+                    *value = math::exp(*value - max);
+                }
                 total += fold(part, T::default(), T::add_assign).cast::<f64>();
             }
             let scale = T::one() / axten_tensor_core::Cast::cast(total);

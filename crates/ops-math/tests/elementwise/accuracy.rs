@@ -88,7 +88,10 @@ fn errors_are_as_stated_for_every_f32() -> Result<()> {
 fn errors_in_f64_are_as_stated() -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut values = vec![0.0, -0.0, 5e-324, 709.78, 709.79, -745.1, -745.2, f64::MAX, f64::INFINITY, -f64::INFINITY];
-    values.extend((0..100_000).flat_map(|_| [f64::from_bits(rng.u64(..)), (rng.f64() - 0.5) * [2.0, 40.0, 1500.0][rng.usize(..3)]]));
+    values.extend(
+        (0..100_000)
+            .flat_map(|_| [f64::from_bits(rng.u64(..)), (rng.f64() - 0.5) * [2.0, 40.0, 1500.0][rng.usize(..3)]]),
+    );
     let x = Tensor::from_slice(&values, [values.len()])?;
     for (name, function, exact, limit) in FUNCTIONS {
         for (found, &x) in function(&x)?.to_vec::<f64>()?.into_iter().zip(&values) {
@@ -103,7 +106,8 @@ fn errors_in_f64_are_as_stated() -> Result<()> {
 #[test]
 fn powers_are_within_one_unit_and_have_the_special_cases_of_c() -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(1);
-    let edges = [0.0, 1e-45, 0.5, 1.0, 1.000_000_1, 2.0, 3.0, 8_388_609.0, 16_777_218.0, f32::MAX, f32::INFINITY, f32::NAN];
+    let edges =
+        [0.0, 1e-45, 0.5, 1.0, 1.000_000_1, 2.0, 3.0, 8_388_609.0, 16_777_218.0, f32::MAX, f32::INFINITY, f32::NAN];
     let others = (0..200).flat_map(|_| [rng.f32() * 30.0, f32::from_bits(rng.u32(..))]);
     let values: Vec<_> = edges.into_iter().chain(others).flat_map(|value| [value, -value]).collect();
     let y = Tensor::from_slice(&values, [values.len()])?;
