@@ -107,7 +107,7 @@ impl Lookup {
         };
         let lookup = lookup(out.layout());
         // The CPU notices a bad index as it goes, and a new output is then dropped.
-        if is_given || lookup.is_empty() || !x.device().is_host() {
+        if is_given || lookup.is_empty() || lookup.extent == 0 || !x.device().is_host() {
             check(indices, lookup.extent)?;
         }
         let table = Operand { memory: x.memory()?, first: x.data_ptr()? };

@@ -45,7 +45,7 @@ pub(crate) unsafe fn assemble(
     let mut pieces = Pieces { inputs, out: &out, value: [0; _], cuts: Dims::new(), spans: SmallVec::new() };
     describe(&mut pieces);
     #[cfg(feature = "cpu")]
-    if out.device().name() == "cpu" {
+    if out.device().name() == "cpu" && out.device().is_host() {
         if let Some(weave) = weave::Weave::of(&pieces)? {
             weave.write();
             return Ok(());

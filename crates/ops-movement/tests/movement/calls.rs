@@ -105,3 +105,22 @@ fn ten_thousand_inputs_are_joined() -> Result<()> {
     assert_eq!(stack(&columns, 0)?.squeeze(2)?, whole.transpose(0, 1)?);
     Ok(())
 }
+
+#[test]
+fn an_index_into_nothing_is_an_error_whatever_the_strides() -> Result<()> {
+    let empty = Tensor::zeros([1], DType::F32)?.as_strided([0, 2], [1, isize::MAX], 0)?;
+    assert_eq!(empty.index_select(&Tensor::from_vec(vec![0], [1])?, 0).unwrap_err().kind(), ErrorKind::Index);
+    Ok(())
+}
+
+#[test]
+fn a_device_that_only_takes_the_name_cpu_is_not_treated_as_the_host() -> Result<()> {
+    static NAMESAKE: BackendInfo = BackendInfo::new("cpu", DTypeSet::ALL, |_| bail!(Device, "it is built by hand"));
+    let device = Device::from_backend(&NAMESAKE, 0, Counting { cpu: Device::cpu()?, calls: AtomicUsize::new(0) });
+    let x = Tensor::zeros_on([3001, 1], DType::U8, &device)?;
+    let calls = &device.backend_as::<Counting>()?.calls;
+    let before = calls.load(Relaxed);
+    cat([&x, &x, &x], 1)?;
+    assert_eq!(calls.load(Relaxed) - before, 3);
+    Ok(())
+}

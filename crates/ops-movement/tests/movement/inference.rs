@@ -49,3 +49,11 @@ fn an_unknown_extent_hides_no_fault_beside_it() {
         assert!(error.kind() == ErrorKind::Shape && error.to_string().contains(mention), "{error:?}");
     }
 }
+
+#[test]
+fn an_extent_that_no_tensor_can_have_is_no_panic() -> Result<()> {
+    let vast = Meta::new([usize::MAX], DType::F32);
+    assert_eq!(SliceOp::infer(&vast, 0, Some(0i64), Some(5i64), 1)?.to_signed(), [5]);
+    assert_eq!(SelectOp::infer(&vast, 0, i64::MIN)?.rank(), 0);
+    Ok(())
+}

@@ -6,7 +6,7 @@ use crate::{Dims, Extent, Result, bail, ensure, error};
 /// The position that `index` names among `len`, counting from the end if it is negative.
 #[inline]
 fn wrap(index: i64, len: usize) -> Option<usize> {
-    let position = if index < 0 { index + len as i64 } else { index };
+    let position = if index < 0 { index.saturating_add_unsigned(len as u64) } else { index };
     usize::try_from(position).ok()
 }
 

@@ -64,7 +64,7 @@ impl Slice {
 
     /// The first index that it takes from an axis of `extent`, and how many it takes.
     pub fn resolve(self, extent: usize) -> (usize, usize) {
-        let extent = extent as i64;
+        let extent = i64::try_from(extent).unwrap_or(i64::MAX);
         let forward = self.step > 0;
         let (low, high) = if forward { (0, extent) } else { (-1, extent - 1) };
         let place = |bound: i64| if bound < 0 { bound + extent } else { bound }.clamp(low, high);

@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 
 use super::kernel::KernelFn;
 use super::{Arg, Caller, Op, OutputMeta, ParamKind, PerOutput};
-use crate::{DType, Device, Meta, Result, Scalar};
+use crate::{DType, Device, Meta, Result, Scalar, ensure};
 
 /// A call that runs the shape rule and looks for the kernel again only when something has changed:
 /// a shape, a dtype, the device, an attribute, or a value that the host reads from a tensor.
@@ -67,6 +67,7 @@ impl Caller for (&'static Op, &mut Prepared) {
         device: &Device,
         body: impl FnOnce(&[OutputMeta], KernelFn) -> Result<R>,
     ) -> Result<R> {
+        ensure!(std::ptr::eq(self.0, self.1.op), Argument, "this call was prepared for `{}`", self.1.op.name());
         let last = match &mut self.1.last {
             Some(last) if last.device == *device && Seen::all_match(&last.args, args) => last,
             stale => stale.insert(Last::new(self.0, args, device)?),

@@ -6,7 +6,7 @@ use super::{Origin, Tensor, TensorMut, TensorRef, WriteOnly};
 use crate::backend::VecBuffer;
 use crate::error::in_op;
 use crate::layout::shape;
-use crate::{DType, Device, Element, Int, Layout, Memory, Meta, Result, ensure, error};
+use crate::{DType, Device, Element, Int, Layout, Memory, Meta, Result, Storage, ensure, error};
 
 impl_for!(
     [Tensor, TensorRef<'_>, TensorMut<'_>, WriteOnly<'_>],
@@ -247,6 +247,10 @@ impl TensorRef<'_> {
     fn gather<T: Element>(&self) -> Result<Vec<T>> {
         let layout = Layout::contiguous(self.shape())?;
         let (len, bytes) = (layout.numel(), layout.bytes(T::DTYPE)?);
+        // The allocator may grant more than there is, and only the backend knows the limit.
+        if bytes > 1 << 30 {
+            Storage::uninit(Device::cpu_ref()?, bytes)?;
+        }
         let mut data = Vec::<T>::new();
         data.try_reserve_exact(len).map_err(|_| error!(OutOfMemory, "cannot allocate a `Vec` of {bytes} bytes"))?;
         let spare = NonNull::from(data.spare_capacity_mut()).cast();
