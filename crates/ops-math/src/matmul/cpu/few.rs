@@ -1,20 +1,24 @@
 //! Kernels for a few rows, which read `b` once, where it lies and in its own dtype.
 //!
 //! A library packs `b` first, and with few rows that takes longer than the arithmetic.
+//!
+//! They read several far-apart places of `b` in step. The processor prefetches each such stream, and
+//! together they draw a third more from memory than one does with any prefetch instructions.
 
+use std::iter::StepBy;
 use std::ops::Range;
 
 use axten_tensor_core::{DType, bf16, f16};
+use fearless_simd::SimdFloatElement;
 use fearless_simd::prelude::*;
 
 use super::Block;
-use super::load::{Load, prefetch};
+use super::load::Load;
+use super::matrix::Matrix;
+use super::method::GROUP;
 
-/// The most rows whose sums fit the registers together.
-const GROUP: usize = 4;
-
-/// How many bytes ahead `b` is prefetched: about what memory delivers during its latency.
-const AHEAD: usize = 4096;
+/// The rows of `b` that `sums` reads in step. They may share a set of the first cache, which has eight ways.
+const BAND: usize = 8;
 
 /// Runs `$body` with the type of `$dtype` and a vector level. Only levels that differ for 32-byte vectors are built.
 macro_rules! for_rows {
@@ -59,7 +63,7 @@ macro_rules! for_rows {
 /// As for [`Block`]. The rows of `a` and the columns of `b` are contiguous.
 pub(super) unsafe fn dots(block: &Block) {
     // SAFETY: the caller promises it.
-    unsafe { for_rows!(block, dot_rows, 1 => 4, 2 => 4, 3 => 3) }
+    unsafe { for_rows!(block, dot_rows, 1 => 8, 2 => 4, 3 => 4) }
 }
 
 /// Each row of the output is a weighted sum of the rows of `b`.
@@ -72,23 +76,46 @@ pub(super) unsafe fn sums(block: &Block) {
     unsafe { for_rows!(block, sum_rows, 1 => 4, 2 => 4, 3 => 2) }
 }
 
+/// A whole product, one multiply-add at a time.
+///
+/// # Safety
+///
+/// `a` and `b` may be read, `out` is this thread's alone, and all have the dtype of `T`.
+#[inline(always)]
+pub(super) unsafe fn scalars<T: SimdFloatElement>([a, b, out]: [Matrix; 3]) {
+    for row in 0..out.shape[0] {
+        for column in 0..out.shape[1] {
+            // SAFETY: every index is within the shapes.
+            unsafe {
+                let terms = (0..a.shape[1]).map(|at| *a.at::<T>(row, at) * *b.at::<T>(at, column));
+                out.at::<T>(row, column).write(terms.fold(T::default(), |sum, term| sum + term));
+            }
+        }
+    }
+}
+
+/// How many of `lines` lie between streams. It is odd, so that fewer streams share a set of the first cache.
+#[inline(always)]
+fn spacing(lines: usize, streams: usize) -> usize {
+    lines.div_ceil(streams) | 1
+}
+
 /// `R` rows from `first`, against `C` columns at a time.
 #[inline(always)]
 unsafe fn dot_rows<S: Simd, T: Load, const R: usize, const C: usize>(simd: S, block: &Block, first: usize) {
     let Block { a, b, out, adds, .. } = *block;
     let ([depth, width], lanes) = (b.shape, T::Vector::<S>::LEN);
     let whole = depth - depth % lanes;
-    let ahead = b.strides[1].wrapping_mul((AHEAD / (depth * size_of::<T>())).max(C) as isize);
+    let apart = spacing(width, C);
     let rows: [*mut T::Wide; R] = std::array::from_fn(|row| a.at(first + row, 0));
-    for start in (0..width).step_by(C) {
+    for start in 0..apart {
         // Past the end, the last column is computed again and not stored.
-        let columns: [*mut T; C] = std::array::from_fn(|column| b.at(0, (start + column).min(width - 1)));
+        let columns: [*mut T; C] = std::array::from_fn(|column| b.at(0, (start + column * apart).min(width - 1)));
         let mut sums = [[T::Vector::splat(simd, T::Wide::default()); C]; R];
         // SAFETY: every index is within the shapes, and the output is read only if it adds.
         unsafe {
             for at in (0..whole).step_by(lanes) {
                 for column in 0..C {
-                    prefetch(columns[column].add(at).wrapping_offset(ahead));
                     let weights = T::load(simd, columns[column].add(at));
                     for row in 0..R {
                         sums[row][column] = T::load_wide(simd, rows[row].add(at)).mul_add(weights, sums[row][column]);
@@ -101,9 +128,10 @@ unsafe fn dot_rows<S: Simd, T: Load, const R: usize, const C: usize>(simd: S, bl
                     totals[row][column] = sums[row][column].reduce_sum();
                 }
             }
-            for column in 0..C.min(width - start) {
+            for column in (0..C).take_while(|column| start + column * apart < width) {
                 for row in 0..R {
-                    let (out, mut total) = (out.at::<T::Wide>(first + row, start + column), totals[row][column]);
+                    let (out, mut total) =
+                        (out.at::<T::Wide>(first + row, start + column * apart), totals[row][column]);
                     for at in whole..depth {
                         total += *rows[row].add(at) * (*columns[column].add(at)).widen();
                     }
@@ -119,10 +147,9 @@ unsafe fn dot_rows<S: Simd, T: Load, const R: usize, const C: usize>(simd: S, bl
 unsafe fn sum_rows<S: Simd, T: Load, const R: usize, const V: usize>(simd: S, block: &Block, first: usize) {
     let Block { a, b, out, adds, .. } = *block;
     let ([depth, width], lanes) = (b.shape, T::Vector::<S>::LEN);
-    // Rows that are far apart may share a set of the first cache, which has eight ways.
-    let band = (AHEAD / (width * size_of::<T>())).max(8);
-    for top in (0..depth).step_by(band) {
-        let (band, adds, mut start) = (top..depth.min(top + band), adds || top > 0, 0);
+    let apart = spacing(depth, BAND);
+    for top in 0..apart {
+        let (band, adds, mut start) = ((top..depth).step_by(apart), adds || top > 0, 0);
         // SAFETY: every index is within the shapes, and the output is read only once it is written.
         unsafe {
             while start + V * lanes <= width {
@@ -155,20 +182,16 @@ unsafe fn sum_tile<S: Simd, T: Load, const R: usize, const V: usize>(
     simd: S,
     Block { a, b, out, .. }: &Block,
     [first, start]: [usize; 2],
-    band: Range<usize>,
+    band: StepBy<Range<usize>>,
     adds: bool,
 ) {
-    let (lanes, ahead) = (T::Vector::<S>::LEN, b.strides[0].wrapping_mul(band.len() as isize));
+    let lanes = T::Vector::<S>::LEN;
     let mut sums = [[T::Vector::splat(simd, T::Wide::default()); V]; R];
     // SAFETY: the caller names a tile within the shapes.
     unsafe {
         for at in band {
             for vector in 0..V {
-                let from = b.at::<T>(at, 0).add(start + vector * lanes);
-                if (vector * lanes * size_of::<T>()).is_multiple_of(64) {
-                    prefetch(from.wrapping_offset(ahead));
-                }
-                let weights = T::load(simd, from);
+                let weights = T::load(simd, b.at::<T>(at, 0).add(start + vector * lanes));
                 for (row, sums) in sums.iter_mut().enumerate() {
                     sums[vector] =
                         T::Vector::splat(simd, *a.at::<T::Wide>(first + row, at)).mul_add(weights, sums[vector]);

@@ -92,13 +92,3 @@ fn from_f16(bits: u32) -> f32 {
     let infinite = if bits & 0x7c00 == 0x7c00 { f32::INFINITY.to_bits() } else { 0 };
     f32::from_bits(magnitude | infinite | (bits & 0x8000) << 16)
 }
-
-/// Asks for a cache line that will be read soon. Any address will do.
-#[inline(always)]
-pub(super) fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has SSE, and a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
-    }
-}

@@ -6,6 +6,7 @@ mod few;
 mod load;
 mod many;
 mod matrix;
+mod method;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -15,15 +16,16 @@ use axten_infershape_macros::kernel;
 use axten_tensor_core::{DType, Float, Output, Result, Tensor, TensorRef, WriteOnly};
 use fearless_simd::Level;
 use matrix::{Buffer, Matrix};
+use method::{GROUP, Method};
 
 use super::MatmulOp;
-use super::plan::Plan;
-
-/// Up to this many rows, streaming the other operand beats packing it.
-const FEW: usize = 16;
+use super::plan::{Axis, Plan};
 
 /// The bytes of a block that is streamed or converted, which should stay in the second cache.
 const PANEL: usize = 256 << 10;
+
+/// The bytes of a block that is read once.
+const STREAM: usize = 1 << 20;
 
 /// The most rows and columns of a block for the library. It bounds the library's own buffers.
 const SIDE: usize = 512;
@@ -33,6 +35,9 @@ const TILE: usize = 48;
 
 /// An output this small cannot be shared out well, so long sums are cut into parts instead.
 const SMALL_OUTPUT: usize = 1024;
+
+/// A product of so few multiply-adds is over before a vector kernel has begun.
+const TINY: usize = 64;
 
 #[kernel(op = matmul, backend = "cpu", dtypes = [f16, bf16, f32, f64])]
 fn on_cpu(a: &TensorRef<'_>, b: &TensorRef<'_>, out: Output<'_>) -> Result<()> {
@@ -57,13 +62,6 @@ struct Block {
     level: Level,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Method {
-    Dots,
-    Sums,
-    Library,
-}
-
 /// A call. It borrows its tensors without saying so, and does not leave the kernel.
 struct Job {
     plan: Plan,
@@ -80,7 +78,7 @@ impl Job {
     fn new(a: &TensorRef<'_>, b: &TensorRef<'_>, out: &WriteOnly<'_>) -> Result<Self> {
         let plan = Plan::new(a.layout(), b.layout(), out.layout());
         let Plan { rows, columns, depth, .. } = plan;
-        let matrix = |side: usize, data, dtype, axes: [super::plan::Axis; 2]| Matrix {
+        let matrix = |side: usize, data, dtype, axes: [Axis; 2]| Matrix {
             data,
             dtype,
             shape: axes.map(|axis| axis.len),
@@ -91,14 +89,8 @@ impl Job {
         let b = matrix(1, b.data_ptr()?, b.dtype(), [depth, columns]);
         let out = matrix(2, out.data_ptr()?, out.dtype(), [rows, columns]);
 
-        let has_few = rows.len.min(columns.len) <= FEW;
-        let is_mirrored = if has_few { columns.len < rows.len && rows.len > 4 } else { !out.is_row_major() };
-        let matrices @ [_, b, _] = if is_mirrored { [b, a, out].map(Matrix::transposed) } else { [a, b, out] };
-        let method = match b.strides {
-            [1, across] if has_few && (across != 1 || b.shape[0] >= b.shape[1]) => Method::Dots,
-            [_, 1] if has_few => Method::Sums,
-            _ => Method::Library,
-        };
+        let (method, is_mirrored) = Method::choose([a, b, out], wide);
+        let matrices = if is_mirrored { [b, a, out].map(Matrix::transposed) } else { [a, b, out] };
         Ok(Self { plan, matrices, is_mirrored, method, wide, level: VectorLevel::current().simd() })
     }
 
@@ -109,7 +101,17 @@ impl Job {
         let per_step = rows * columns * self.wide.size() / 4 + rows * a.dtype.size() + columns * b.dtype.size();
         let work = per_step.saturating_mul(depth).saturating_mul(products);
 
-        let part = (PANEL / 2 / (columns * b.dtype.size())).max(256);
+        if (rows * columns).saturating_mul(depth) <= TINY && a.dtype == self.wide && b.dtype == self.wide {
+            // SAFETY: the products are apart in the output, and their dtype is the one that is added up in.
+            parallel::for_each_range(products, work.saturating_mul(8), |range| unsafe {
+                match self.wide {
+                    DType::F32 => range.for_each(|product| few::scalars::<f32>(self.product(product))),
+                    _ => range.for_each(|product| few::scalars::<f64>(self.product(product))),
+                }
+            });
+            return Ok(());
+        }
+        let part = (PANEL / (columns * b.dtype.size())).max(256);
         if self.method != Method::Library && products * rows * columns <= SMALL_OUTPUT && depth >= 2 * part {
             return match self.wide {
                 DType::F32 => self.run_in_parts::<f32>(part, work),
@@ -160,6 +162,8 @@ impl Job {
         let [a, b, out] = self.matrices;
         let ([rows, columns], depth) = (out.shape, a.shape[1]);
         let most_columns = match self.method {
+            // One pass needs nothing to stay in the cache, and long streams are faster.
+            Method::Dots if rows <= GROUP => (STREAM / b.dtype.size() / depth).max(TILE),
             Method::Dots => (PANEL / 2 / b.dtype.size() / depth).clamp(TILE, 4 * SIDE),
             Method::Sums => 4 * SIDE,
             Method::Library if b.dtype != self.wide => (PANEL / self.wide.size() / depth).clamp(2 * TILE, SIDE),
@@ -182,6 +186,7 @@ impl Job {
     /// # Safety
     ///
     /// There is such a product.
+    #[inline(always)]
     unsafe fn product(&self, index: usize) -> [Matrix; 3] {
         let mut offsets = self.plan.offsets(index);
         if self.is_mirrored {
@@ -204,7 +209,7 @@ impl Job {
         let stages_out = out.dtype != wide || method == Method::Sums && out.strides[1] != 1;
         let step = match method {
             // Each group of rows passes over `b` again, and should find it in the cache.
-            Method::Sums if rows > 4 || stages_a => (PANEL / 2 / b.dtype.size() / columns).clamp(8, 4 * SIDE),
+            Method::Sums if rows > GROUP || stages_a => (PANEL / 2 / b.dtype.size() / columns).clamp(8, 4 * SIDE),
             Method::Dots if stages_a => 8 * SIDE,
             Method::Library if stages_a || stages_b => depth.div_ceil(depth.div_ceil(SIDE + SIDE / 2)),
             _ => depth,
