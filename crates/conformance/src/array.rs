@@ -19,6 +19,9 @@ pub enum Match {
     Bits,
     /// Computing may give any NaN for another.
     AnyNan,
+    /// So may a function that is not rounded exactly, and be off by this many units in the last place. The floats
+    /// narrower than `f32` are computed in that, so they are off by one at most.
+    Within(u8),
 }
 
 /// Visits each index of `shape` in row-major order.
@@ -174,7 +177,8 @@ impl Array {
             for_each_index(shape, |index| {
                 let at = position(index, shape);
                 let agree = self.element(at) == actual.element(at)
-                    || rule == Match::AnyNan && same_but_for_nan(self.value(at), actual.value(at));
+                    || rule == Match::AnyNan && same_but_for_nan(self.value(at), actual.value(at))
+                    || matches!(rule, Match::Within(ulps) if is_near(self.value(at), actual.value(at), dtype, ulps));
                 if !agree && fault.is_none() {
                     fault = Some(format!("{what} at {index:?}: expected {}, got {}", self.show(at), actual.show(at)));
                 }
@@ -202,4 +206,22 @@ fn same_but_for_nan(a: Scalar, b: Scalar) -> bool {
         (Scalar::Complex(a), Scalar::Complex(b)) => same(a.re, b.re) && same(a.im, b.im),
         _ => a == b,
     }
+}
+
+fn is_near(expected: Scalar, actual: Scalar, dtype: DType, ulps: u8) -> bool {
+    // The bits after the point, and the exponent of the least normal number.
+    let (bits, least) = match dtype {
+        DType::F8E4M3 => (3, -6),
+        DType::F8E5M2 => (2, -14),
+        DType::F16 => (10, -14),
+        DType::BF16 => (7, -126),
+        DType::F32 | DType::Complex64 => (23, -126),
+        _ => (52, -1022),
+    };
+    let [a, b] = [expected, actual].map(Scalar::cast::<axten_tensor_core::Complex<f64>>);
+    let size = a.re.abs().max(a.im.abs());
+    let unit = size.log2().floor().max(least.into()).exp2() * 0.5f64.powi(bits);
+    let limit = unit * f64::from(if dtype.size() < 4 { 1 } else { ulps });
+    same_but_for_nan(expected, actual)
+        || size.is_finite() && (a.re - b.re).abs() <= limit && (a.im - b.im).abs() <= limit
 }

@@ -101,6 +101,12 @@ impl<'a> Call<'a, '_> {
         self
     }
 
+    /// Also lets a float be off by this many units in the last place.
+    pub fn within(mut self, ulps: u8) -> Self {
+        self.row.rule = Match::Within(ulps);
+        self
+    }
+
     /// Checks the allocating call, and `_into` a contiguous and a strided destination, against what
     /// `reference` makes of the inputs.
     pub fn gives(self, reference: impl Fn(&[Array]) -> Array) {

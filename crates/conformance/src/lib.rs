@@ -23,6 +23,7 @@ mod runner;
 use std::str::FromStr;
 
 use axten_backend_cpu as _;
+use axten_ops_math as _;
 use axten_ops_movement as _;
 use axten_tensor_core::{Device, Error, Result, bail};
 pub use report::{Case, Outcome, Report};

@@ -61,6 +61,10 @@ impl<'a> Runner<'a> {
         self.cases
     }
 
+    pub fn size(&self) -> Size {
+        self.suite.size
+    }
+
     pub fn is_large(&self) -> bool {
         self.suite.size == Size::Large
     }

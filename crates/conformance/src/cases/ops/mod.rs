@@ -2,11 +2,14 @@
 
 mod cast;
 mod cat;
+mod elementwise;
 mod index;
+mod matmul;
 mod pad;
 mod reduce;
 mod repeat_interleave;
 mod roll;
+mod softmax;
 mod sum;
 mod tile;
 mod tile_grad;
@@ -29,6 +32,9 @@ pub fn run(runner: &mut Runner<'_>) {
         sum::run,
         reduce::run,
         tile_grad::run,
+        matmul::run,
+        elementwise::run,
+        softmax::run,
     ] {
         rows(runner);
     }
