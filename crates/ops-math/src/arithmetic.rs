@@ -157,8 +157,7 @@ mod cpu {
             None => {}
         }
         by_dtype! { inputs = [a, b];
-            single<T> => map_with_cost(CALL, inputs, out, #[inline(always)] |a: T, b: T| math::pow(a, b)),
-            double<T> => map_with_cost(CALL, inputs, out, T::powf),
+            float<T> => map_with_cost(CALL, inputs, out, T::powf),
             wide_unsigned<T> => map_with_cost(CALL, inputs, out, wrapping_power),
             wide_signed<T> => map_with_cost(CALL, inputs, out, |a: T, b: T| {
                 if b < 0 && a.unsigned_abs() != 1 { 0 } else { wrapping_power(a as u64, b as u64) as T }

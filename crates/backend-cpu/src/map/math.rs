@@ -8,7 +8,6 @@
 //! | --- | --- | --- |
 //! | [`exp`], [`log`] | `f32`, `f64` | 2 |
 //! | [`tanh`], [`sigmoid`], [`sin`], [`cos`] | `f32`, `f64` | 3 |
-//! | [`pow`] | `f32` | 1 |
 //! | [`erf`] | `f32` | 2 |
 
 use num_traits::Float;
@@ -246,19 +245,6 @@ pub fn tanh<T: Real>(x: T) -> T {
 pub fn sigmoid<T: Real>(x: T) -> T {
     let small = exp(-x.abs());
     (if x < T::zero() { small } else { T::one() }) / (T::one() + small)
-}
-
-/// `x` to the power `y`, with the special cases of [`f32::powf`].
-#[inline(always)]
-pub fn pow(x: f32, y: f32) -> f32 {
-    /// From here on all are whole, and adding it rounds a smaller number to one.
-    const WHOLE: f32 = (1 << 23) as f32;
-    let is_whole = |size: f32| (size >= WHOLE) | (size + WHOLE - WHOLE == size);
-    let (y_is_whole, y_is_odd) = (is_whole(y.abs()), is_whole(y.abs()) & !is_whole(y.abs() * 0.5));
-    let size = exp(f64::from(y) * log(f64::from(x.abs()))) as f32;
-    let size = if (x < 0.0) & (x > f32::NEG_INFINITY) & !y_is_whole { f32::NAN } else { size };
-    let size = if (y == 0.0) | (x == 1.0) | (x == -1.0) & y_is_whole { 1.0 } else { size };
-    if y_is_odd { size.copysign(x) } else { size }
 }
 
 /// The error function.

@@ -20,7 +20,7 @@ pub use adapters::{on_halves, usually};
 use axten_tensor_core::{MapPlan, Operand, Operands, Result, Target, WriteOnly, ensure};
 pub use kernel::Elementwise;
 use kernel::Kernel;
-use row::{Job, Pointers, Rows};
+use row::{Job, Pointers};
 
 use crate::{VectorLevel, parallel};
 
@@ -110,8 +110,8 @@ unsafe fn write(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: &WriteOnly<'_>
     unsafe {
         if is_one_row {
             one_row(&job, &origin, out.numel());
-        } else if let Some(plan) = &mut MapPlan::new(out.layout(), inputs)? {
-            tile::walk(&mut job, plan, origin);
+        } else {
+            tile::walk(&mut job, out.layout(), inputs, origin)?;
         }
     }
     Ok(())
@@ -124,7 +124,7 @@ struct Number([u8; 16]);
 
 /// # Safety
 ///
-/// As for [`Rows::run`].
+/// Each side is contiguous with `len` elements, or has one if it repeats. Nothing else reaches the output.
 #[inline(always)]
 unsafe fn one_row(job: &Job<'_>, origin: &Pointers, len: usize) {
     /// Threads part the row at multiples of this many elements, so that they share no cache line.
@@ -135,12 +135,10 @@ unsafe fn one_row(job: &Job<'_>, origin: &Pointers, len: usize) {
         if parallel::may_use_threads(work) {
             parallel::for_each_range(len.div_ceil(STEP), work, |range| {
                 let (start, end) = (range.start * STEP, len.min(range.end * STEP));
-                Rows::new(job, &mut MaybeUninit::uninit()).run(&job.advanced(origin, start), end - start);
+                tile::row_by_row(job, &[], job.advanced(origin, start), end - start);
             });
-        } else if job.is_direct() {
-            job.kernel.run(origin, len, 0);
         } else if len > 0 {
-            Rows::new(job, &mut MaybeUninit::uninit()).run(origin, len);
+            tile::row_by_row(job, &[], *origin, len);
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use axten_tensor_core::{Dims, MapAxis, MapPlan};
+use axten_tensor_core::{Dims, Layout, MapAxis, MapPlan, Operand, Result};
 
 use super::row::{Job, Pointers, Rows, SIDES};
 use crate::copy::nest::{Axis, Nest, Place};
@@ -30,13 +30,15 @@ const SOURCE_LINE: usize = 256;
 
 const CACHE_LINE: usize = 64;
 
-/// Runs `job` over `plan`.
+/// Runs `job` over all of `out`.
 ///
 /// # Safety
 ///
-/// `origin` has the first element of each side, and the plan stays within them. Nothing else reaches the output.
-#[inline]
-pub(super) unsafe fn walk(job: &mut Job<'_>, plan: &mut MapPlan, mut origin: Pointers) {
+/// `origin` has the first element of `out` and of each input. Nothing else reaches the output.
+#[inline(never)]
+pub(super) unsafe fn walk(job: &mut Job<'_>, out: &Layout, inputs: &[Operand<'_>], mut origin: Pointers) -> Result<()> {
+    let mut planned = MapPlan::new(out, inputs)?;
+    let Some(plan) = &mut planned else { return Ok(()) };
     let mut widths = [0; SIDES];
     widths.iter_mut().zip(&job.sides).for_each(|(width, side)| *width = side.width());
     let in_bytes = |strides: [isize; SIDES]| std::array::from_fn(|side| strides[side] * widths[side] as isize);
@@ -52,13 +54,38 @@ pub(super) unsafe fn walk(job: &mut Job<'_>, plan: &mut MapPlan, mut origin: Poi
     let is_in_rows = |side: usize| inner.strides[side] == 0 || inner.strides[side] == widths[side] as isize;
     if numel <= FEW_ROWS * inner.len && !parallel::may_use_threads(work) && (0..widths.len()).all(is_in_rows) {
         job.sides.iter_mut().zip(inner.strides).for_each(|(side, stride)| side.repeats = stride == 0);
+        // SAFETY: these are the plan's rows.
+        unsafe { row_by_row(job, outer, origin, inner.len) };
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { in_tiles(job, loops, widths, origin, work) };
+    }
+    Ok(())
+}
+
+/// Runs a row of `len` elements at each step of `loops`, on this thread.
+///
+/// # Safety
+///
+/// As for [`Rows::run`], at each step.
+#[inline(always)]
+pub(super) unsafe fn row_by_row(job: &Job<'_>, loops: &[MapAxis], origin: Pointers, len: usize) {
+    /// Kept apart, so that a call that needs no buffers does not pay for their stack frame.
+    #[inline(never)]
+    unsafe fn buffered(job: &Job<'_>, loops: &[MapAxis], origin: Pointers, len: usize) {
         let mut buffers = MaybeUninit::uninit();
         let mut rows = Rows::new(job, &mut buffers);
-        // SAFETY: these are the plan's rows.
-        return for_each_step(outer, origin, &mut |at| unsafe { rows.run(at, inner.len) });
+        // SAFETY: the caller's promise.
+        for_each_step(loops, origin, &mut |at| unsafe { rows.run(at, len) });
     }
     // SAFETY: the caller's promise.
-    unsafe { in_tiles(job, loops, widths, origin, work) }
+    unsafe {
+        match loops {
+            _ if !job.is_direct() => buffered(job, loops, origin, len),
+            [] => job.kernel.run(&origin, len, 0),
+            _ => for_each_step(loops, origin, &mut |at| job.kernel.run(at, len, 0)),
+        }
+    }
 }
 
 #[inline(never)]

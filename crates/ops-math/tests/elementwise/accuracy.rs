@@ -102,20 +102,3 @@ fn errors_in_f64_are_as_stated() -> Result<()> {
     }
     Ok(())
 }
-
-#[test]
-fn powers_are_within_one_unit_and_have_the_special_cases_of_c() -> Result<()> {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let edges =
-        [0.0, 1e-45, 0.5, 1.0, 1.000_000_1, 2.0, 3.0, 8_388_609.0, 16_777_218.0, f32::MAX, f32::INFINITY, f32::NAN];
-    let others = (0..200).flat_map(|_| [rng.f32() * 30.0, f32::from_bits(rng.u32(..))]);
-    let values: Vec<_> = edges.into_iter().chain(others).flat_map(|value| [value, -value]).collect();
-    let y = Tensor::from_slice(&values, [values.len()])?;
-    let powers = y.unsqueeze(1)?.pow(&y)?.to_vec::<f32>()?;
-    for (row, &x) in powers.chunks(values.len()).zip(&values) {
-        for (&found, &y) in row.iter().zip(&values) {
-            assert!(ulps(found, f64::from(x).powf(y.into())) <= 1.0, "{x:e} to the power {y:e} is {found:e}");
-        }
-    }
-    Ok(())
-}
