@@ -6,7 +6,6 @@ The cache starts with CACHED positions of noise, since a long prompt takes minut
 
 import sys
 import time
-from typing import Any
 
 import torch
 import transformers
@@ -14,7 +13,7 @@ import transformers
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 
-def new_cache(model: Any, positions: int) -> Any:
+def new_cache(model: transformers.PreTrainedModel, positions: int) -> transformers.DynamicCache:
     """Make a cache that holds this many positions of noise."""
     cache, config = transformers.DynamicCache(), model.config
     for layer in range(config.num_hidden_layers if positions else 0):
@@ -24,13 +23,17 @@ def new_cache(model: Any, positions: int) -> Any:
     return cache
 
 
-def step(model: Any, tokens: list[int], cache: Any) -> int:
+def step(
+    model: transformers.PreTrainedModel, tokens: list[int], cache: transformers.DynamicCache
+) -> int:
     """Add `tokens` to the cache, and give the most likely next one."""
-    output = model(torch.tensor([tokens]), past_key_values=cache, logits_to_keep=1)
+    output = model(torch.tensor([tokens]), cache=cache, logits_to_keep=1)
     return int(output.logits.argmax())
 
 
-def generate(model: Any, prompt: list[int], count: int, cached: int) -> None:
+def generate(
+    model: transformers.PreTrainedModel, prompt: list[int], count: int, cached: int
+) -> None:
     """Continue `prompt` by `count` tokens, past any end of text."""
     step(model, prompt, new_cache(model, 0))
     cache = new_cache(model, cached)

@@ -301,7 +301,9 @@ def is_right(case: Case, inputs: list[Array], y: Array) -> bool:
     if case["op"] in ELEMENTWISE:
         exact = with_numpy(case, [a.astype(np.float64) for a in inputs], 1).calls[0]()
         error = 1e-2 if y.itemsize < 4 else 1e-4
-        return (y.dtype, y.shape) == (x.dtype, x.shape) and np.allclose(y, exact, error, error / 1e4)
+        return (y.dtype, y.shape) == (x.dtype, x.shape) and np.allclose(
+            y, exact, error, error / 1e4
+        )
     if case["op"] == "matmul":
         exact = x.astype(np.float64) @ inputs[1].astype(np.float64)
         allowed = np.finfo(x.dtype).eps * x.shape[-1] * 2

@@ -100,10 +100,11 @@ pub fn run(workspace: &Workspace, Args { profile }: Args) -> Result<()> {
 
 /// What `run` needs to know of a case.
 fn entry(declared: &Case) -> Result<Value> {
-    let is_tiny = declared.traffic().bytes() < TINY_BYTES;
-    let case = if is_tiny { declared.clone() } else { enlarged(declared)? };
+    // A product would be another kind of case with more rows, and memory is not its only limit.
+    let stays = declared.traffic().bytes() < TINY_BYTES || matches!(declared.op, Op::Matmul { .. });
+    let case = if stays { declared.clone() } else { enlarged(declared)? };
     let floor = match case.traffic() {
-        _ if is_tiny => Value::Null,
+        _ if stays => Value::Null,
         Traffic::Write(bytes) => json!({ "op": "fill", "bytes": bytes }),
         // A copy moves each of its bytes twice.
         Traffic::Read(bytes) => json!({ "op": "copy", "bytes": bytes / 2 }),

@@ -53,11 +53,11 @@ pub mod prelude {
         Accessor, AccessorExt, AccessorMut, AccessorMutExt, IntoAccessor, PackedAccessor, PackedAccessor32,
         PackedAccessor32Mut, PackedAccessor64, PackedAccessor64Mut, PackedAccessorMut, lockstep,
     };
+    pub use crate::ops::{AllExt, AnyExt, ArgmaxExt, ArgminExt, MaxExt, MeanExt, MinExt};
     pub use crate::ops::{
         GatherExt, IndexCopyExt, IndexCopyInPlaceExt, IndexSelectExt, PadExt, RepeatInterleaveExt, RollExt, ScatterExt,
         ScatterInPlaceExt, cat, stack,
     };
-    pub use crate::ops::{AllExt, AnyExt, ArgmaxExt, ArgminExt, MaxExt, MeanExt, MinExt};
     pub use crate::ops::{Repeats, SumExt, TileExt, TileGradExt};
     pub use crate::{
         AnyMeta, AnyTensor, AsTensor, AsTensorMut, Attrs, Cast, Count, DType, Device, Element, Extent, Float, Meta, Op,
@@ -91,5 +91,13 @@ mod tensors_page {}
 mod interop_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../guides/arithmetic.md")]
+mod arithmetic_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../guides/ops.md")]
 mod ops_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../guides/movement.md")]
+mod movement_page {}

@@ -12,7 +12,7 @@ use crate::workspace::Workspace;
 const PAGE: &str = "docs/performance.md";
 
 /// The time that each library gets for each case.
-const SECONDS: f64 = 0.3;
+const SECONDS: f64 = 0.2;
 
 /// The same when axten runs alone, as it does after every edit while it is being tuned.
 const TUNING_SECONDS: f64 = 0.15;

@@ -18,7 +18,11 @@ pub fn mypy(workspace: &Workspace) -> Result<Outcome> {
     let sh = workspace.shell()?;
     sh.change_dir("benches");
     sh.set_var("MYPY_CACHE_DIR", workspace.target.join("mypy"));
-    lint(&sh, "mypy", &[&["peers.py", "gpu"], &["--config-file=../xtask/interop/pyproject.toml", "../xtask/interop"]])
+    lint(
+        &sh,
+        "mypy",
+        &[&["peers.py", "llama.py", "gpu"], &["--config-file=../xtask/interop/pyproject.toml", "../xtask/interop"]],
+    )
 }
 
 /// Checks the GitHub workflows.

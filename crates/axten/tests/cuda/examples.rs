@@ -16,28 +16,12 @@ fn run(example: &str, arguments: &str, folder: &Path) -> Result<String> {
         Some(built) => Command::new(PathBuf::from(built).join(example)),
         None => {
             let (mut cargo, manifest) = (Command::new(env!("CARGO")), env!("CARGO_MANIFEST_PATH"));
-            cargo.args([
-                "run",
-                "--manifest-path",
-                manifest,
-                "--features=cuda",
-                "--example",
-                example,
-                "--",
-            ]);
+            cargo.args(["run", "--manifest-path", manifest, "--features=cuda", "--example", example, "--"]);
             cargo
         }
     };
-    let output = command
-        .args(arguments.split_whitespace())
-        .current_dir(folder)
-        .output()
-        .context(example.to_owned())?;
-    ensure!(
-        output.status.success(),
-        "{example} {arguments}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let output = command.args(arguments.split_whitespace()).current_dir(folder).output().context(example.to_owned())?;
+    ensure!(output.status.success(), "{example} {arguments}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?)
 }
 
@@ -54,10 +38,7 @@ fn custom_op_runs_its_cuda_kernel() -> Result<()> {
 fn op_prints_what_it_does_on_the_cpu() -> Result<()> {
     let (_gpu, folder) = (gpu!(), tempfile::tempdir()?);
     let op = |arguments: &str| run("op", arguments, folder.path());
-    axten::npy::save(
-        folder.path().join("x.npy"),
-        &Tensor::arange(24, DType::F32)?.reshape([4, 6])?,
-    )?;
+    axten::npy::save(folder.path().join("x.npy"), &Tensor::arange(24, DType::F32)?.reshape([4, 6])?)?;
     for call in [
         "tile x.npy repeats=2,3",
         "tile_grad x.npy shape=2,3 repeats=2,2",

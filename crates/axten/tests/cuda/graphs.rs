@@ -48,11 +48,7 @@ fn a_graph_keeps_the_tensors_that_were_made_in_it() -> Result<()> {
 #[test]
 fn a_call_that_waits_is_an_error_that_spoils_nothing() -> Result<()> {
     let gpu = gpu!();
-    let (x, mut y, host) = (
-        counting(2, &gpu)?,
-        counting(4, &gpu)?,
-        Tensor::arange(2, DType::F32)?,
-    );
+    let (x, mut y, host) = (counting(2, &gpu)?, counting(4, &gpu)?, Tensor::arange(2, DType::F32)?);
     let counts = Tensor::from_vec(vec![2i64], [1])?.to_device(&gpu)?;
     x.tile([2])?;
     let mut graph = Graph::capture(&gpu, || {
@@ -71,11 +67,7 @@ fn a_call_that_waits_is_an_error_that_spoils_nothing() -> Result<()> {
     graph.launch()?;
     assert_eq!(y.to_vec::<f32>()?, [0.0, 1.0, 0.0, 1.0]);
 
-    assert_fails(
-        Graph::capture(&gpu, || gpu.synchronize()),
-        ErrorKind::Device,
-        &["captured"],
-    );
+    assert_fails(Graph::capture(&gpu, || gpu.synchronize()), ErrorKind::Device, &["captured"]);
     Ok(gpu.synchronize()?)
 }
 
@@ -87,14 +79,8 @@ fn other_threads_work_during_a_capture() -> Result<()> {
     x.tile([2])?;
     let mut graph = Graph::capture(gpu, || {
         x.tile_into([2], y.view_mut()?)?;
-        let other = || {
-            gpu.synchronize()
-                .and_then(|()| x.tile([2])?.to_vec::<f32>())
-        };
-        assert_eq!(
-            thread::scope(|scope| scope.spawn(other).join()).unwrap()?,
-            [0.0, 1.0, 0.0, 1.0]
-        );
+        let other = || gpu.synchronize().and_then(|()| x.tile([2])?.to_vec::<f32>());
+        assert_eq!(thread::scope(|scope| scope.spawn(other).join()).unwrap()?, [0.0, 1.0, 0.0, 1.0]);
         Ok(())
     })?;
     graph.launch()?;
@@ -108,11 +94,7 @@ fn a_user_captures_a_warmed_up_call_on_their_own_stream() -> Result<()> {
     const GLOBAL_MODE: u32 = 0;
     let gpu = gpu!();
     let stream = users_stream(&gpu, Box::new(()))?;
-    let (mut x, mut y, doomed) = (
-        counting(3, &gpu)?,
-        counting(6, &gpu)?,
-        counting(70_000, &gpu)?,
-    );
+    let (mut x, mut y, doomed) = (counting(3, &gpu)?, counting(6, &gpu)?, counting(70_000, &gpu)?);
     let (raw, mut graph, mut executable) = (stream.as_raw(), ptr::null_mut(), ptr::null_mut());
     with_stream(&stream, || {
         x.tile_into([2], y.view_mut()?)?;

@@ -16,11 +16,7 @@ use crate::support::{Handle, counting, driver, gpu, is_stand_in, users_stream, w
 const LEN: usize = 70_000;
 
 fn assert_all(x: &Tensor, value: f32) -> Result<()> {
-    assert_eq!(
-        x.to_vec::<f32>()?.into_iter().find(|&found| found != value),
-        None,
-        "expected only {value}"
-    );
+    assert_eq!(x.to_vec::<f32>()?.into_iter().find(|&found| found != value), None, "expected only {value}");
     Ok(())
 }
 
@@ -74,28 +70,17 @@ fn tensors_pass_along_a_chain_of_threads() -> Result<()> {
     thread::scope(|scope| {
         let (first, mut receiver) = mpsc::channel::<Tensor>();
         for link in 0..4 {
-            let stream = if link == 2 {
-                Stream::current(gpu)?
-            } else {
-                Stream::new(gpu)?
-            };
+            let stream = if link == 2 { Stream::current(gpu)? } else { Stream::new(gpu)? };
             let (sender, next) = mpsc::channel();
             let inputs = std::mem::replace(&mut receiver, next);
             scope.spawn(move || {
-                with_stream(&stream, || {
-                    inputs
-                        .iter()
-                        .for_each(|x| sender.send(x.tile([2]).unwrap()).unwrap())
-                })
+                with_stream(&stream, || inputs.iter().for_each(|x| sender.send(x.tile([2]).unwrap()).unwrap()))
             });
         }
         (1..=20).try_for_each(|len| Ok::<_, anyhow::Error>(first.send(counting(len, gpu)?)?))?;
         drop(first);
         for len in 1..=20 {
-            assert_eq!(
-                receiver.recv()?.to_vec::<f32>()?,
-                Tensor::arange(len, DType::F32)?.to_vec::<f32>()?.repeat(16)
-            );
+            assert_eq!(receiver.recv()?.to_vec::<f32>()?, Tensor::arange(len, DType::F32)?.to_vec::<f32>()?.repeat(16));
         }
         Ok(())
     })
@@ -110,9 +95,7 @@ fn another_librarys_work_takes_its_turn() -> Result<()> {
     let (address, bits) = (memory.address()?.as_ptr(), 5f32.to_bits());
     side.enqueue(&[(memory, Access::Write)], |raw| {
         // SAFETY: the tensor has `LEN` words there, and the types are those of `cuda.h`.
-        unsafe {
-            driver!(cuMemsetD32Async(address => *mut u8, bits => u32, LEN => usize, raw => Handle))
-        };
+        unsafe { driver!(cuMemsetD32Async(address => *mut u8, bits => u32, LEN => usize, raw => Handle)) };
         Ok(())
     })?;
     assert_all(&x, 5.0)?;
@@ -124,9 +107,7 @@ fn another_librarys_work_takes_its_turn() -> Result<()> {
 fn a_users_stream_is_kept_while_a_tensor_needs_it() -> Result<()> {
     let gpu = gpu!();
     let owner = Arc::new(());
-    let x = with_stream(&users_stream(&gpu, Box::new(owner.clone()))?, || {
-        filled(1.0, &gpu)
-    })?;
+    let x = with_stream(&users_stream(&gpu, Box::new(owner.clone()))?, || filled(1.0, &gpu))?;
     assert_eq!(Arc::strong_count(&owner), 2);
     drop(x);
     gpu.synchronize()?;
@@ -159,31 +140,22 @@ fn foreign_memory_is_dropped_once_and_after_its_work() -> Result<()> {
             driver!(cuMemsetD32Async(address => usize, 6f32.to_bits() => u32, LEN => usize, raw => Handle));
             Ok(())
         })?;
-        let owner = Box::new(Allocation {
-            address,
-            drops: drops.clone(),
-        });
+        let owner = Box::new(Allocation { address, drops: drops.clone() });
         let address = NonNull::new(address as *mut u8).context("a null address")?;
-        let memory = Foreign {
-            address,
-            bytes: 4 * LEN,
-            device: gpu.clone(),
-            read_only: false,
-            owner,
-        };
+        let memory = Foreign { address, bytes: 4 * LEN, device: gpu.clone(), read_only: false, owner };
         Tensor::from_foreign(memory, DType::F32, Layout::contiguous(&[LEN])?)?
     };
     let before = x.copy()?;
     x.fill(7.0)?;
     let after = with_stream(&side, || x.copy())?;
 
-    with_waits(0, || Ok(x).map(drop))?;
+    with_waits(0, || {
+        drop(x);
+        Ok(())
+    })?;
     Stream::current(&gpu)?.synchronize()?;
     // A GPU may well be done with `side` by now.
-    assert!(
-        drops.load(SeqCst) == 0 || !is_stand_in(),
-        "dropped while a stream had work on it"
-    );
+    assert!(drops.load(SeqCst) == 0 || !is_stand_in(), "dropped while a stream had work on it");
     gpu.synchronize()?;
     assert_eq!((drops.load(SeqCst), Arc::strong_count(&drops)), (1, 1));
     assert_all(&before, 6.0).and(assert_all(&after, 7.0))

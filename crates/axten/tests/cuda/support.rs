@@ -67,24 +67,13 @@ pub fn counting(len: usize, device: &Device) -> Result<Tensor> {
 pub fn assert_fails<T: Debug>(result: axten::Result<T>, kind: ErrorKind, words: &[&str]) {
     let error = result.expect_err("expected an error");
     let message = error.to_string();
-    assert!(
-        error.kind() == kind && words.iter().all(|word| message.contains(word)),
-        "{:?}: {message}",
-        error.kind()
-    );
+    assert!(error.kind() == kind && words.iter().all(|word| message.contains(word)), "{:?}: {message}", error.kind());
 }
 
 /// The driver, for the calls that another library in the same program would make.
 pub static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| {
     // SAFETY: the driver is sound to load.
-    unsafe {
-        Library::new(if cfg!(windows) {
-            "nvcuda.dll"
-        } else {
-            "libcuda.so.1"
-        })
-    }
-    .ok()
+    unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) }.ok()
 });
 
 /// Calls a function of the driver, and fails unless it succeeds.
@@ -116,13 +105,7 @@ pub fn users_stream(gpu: &Device, owner: axten::Owner) -> Result<axten::cuda::St
 /// How often this thread has waited for unfinished work. Only the stand-in knows.
 fn waits() -> Option<u64> {
     // SAFETY: that is the function's type.
-    unsafe {
-        DRIVER
-            .as_ref()?
-            .get::<extern "C" fn() -> u64>("standInWaits")
-            .ok()
-            .map(|waits| waits())
-    }
+    unsafe { DRIVER.as_ref()?.get::<extern "C" fn() -> u64>("standInWaits").ok().map(|waits| waits()) }
 }
 
 /// Whether work is sure not to run until something waits for it.
@@ -134,11 +117,7 @@ pub fn is_stand_in() -> bool {
 pub fn with_waits<T>(expected: u64, body: impl FnOnce() -> axten::Result<T>) -> Result<T> {
     let (before, result) = (waits(), body()?);
     match before.zip(waits()) {
-        Some((before, after)) => ensure!(
-            after - before == expected,
-            "{} waits, not {expected}",
-            after - before
-        ),
+        Some((before, after)) => ensure!(after - before == expected, "{} waits, not {expected}", after - before),
         None => say_skipped("the count of waits, which only the stand-in keeps"),
     }
     Ok(result)

@@ -8,8 +8,8 @@ mod missing;
 mod streams;
 
 use axten_backend_cpu as _;
-use axten_ops_movement as _;
 use axten_ops_math as _;
+use axten_ops_movement as _;
 use axten_tensor_core::{Device, Result};
 
 /// What a test needs, or `None`. With `AXTEN_REQUIRE_CUDA` set, its absence is a failure.
