@@ -20,6 +20,8 @@ pub struct Llama {
     /// The angle by which each pair in a head turns from one position to the next.
     frequencies: Tensor,
     eps: f32,
+    /// `[layers, keys and values, key-value heads, positions, width]`.
+    cache: Tensor,
     /// How many positions the cache holds.
     pub seen: usize,
 }
@@ -35,9 +37,6 @@ struct Layer {
     gate: Tensor,
     up: Tensor,
     down: Tensor,
-    /// The cache, as `[key-value heads, positions, width]`.
-    keys: Tensor,
-    values: Tensor,
 }
 
 /// What all layers need to know of the positions in one pass.
@@ -64,7 +63,6 @@ impl Llama {
         let [queries, keys] = [config.num_attention_heads, config.kv_heads()].map(|heads| heads.saturating_mul(width));
         let norm = |name: &str| anyhow::Ok(weight(name, &[hidden])?.to_dtype(DType::F32)?);
         let linear = |name: &str, inputs, outputs| anyhow::Ok(weight(name, &[outputs, inputs])?.transpose(0, 1)?);
-        let cache = || Tensor::zeros_on([config.kv_heads(), positions, width], DType::F32, device);
         let layer = |index| {
             let name = |part| format!("model.layers.{index}.{part}");
             anyhow::Ok(Layer {
@@ -77,8 +75,6 @@ impl Llama {
                 gate: linear(&name("mlp.gate_proj"), hidden, inner)?,
                 up: linear(&name("mlp.up_proj"), hidden, inner)?,
                 down: linear(&name("mlp.down_proj"), inner, hidden)?,
-                keys: cache()?,
-                values: cache()?,
             })
         };
         let embedding = weight("model.embed_tokens", &[config.vocab_size, hidden])?;
@@ -94,6 +90,11 @@ impl Llama {
             norm: norm("model.norm")?,
             frequencies: Tensor::from_vec(frequencies.collect(), [width / 2])?.to_device(device)?,
             eps: config.rms_norm_eps,
+            cache: Tensor::zeros_on(
+                [config.num_hidden_layers, 2, config.kv_heads(), positions, width],
+                DType::F32,
+                device,
+            )?,
             seen: 0,
         })
     }
@@ -116,15 +117,16 @@ impl Llama {
         let mut x = self.embedding.index_select(&tokens, 0)?.to_dtype(DType::F32)?;
         let mut span = Span::new(self.seen, len, &self.frequencies)?;
         self.seen += len;
-        for (layers_left, layer) in (0..self.layers.len()).rev().zip(&mut self.layers) {
+        for (index, layer) in self.layers.iter().enumerate() {
+            let mut cache = self.cache.view_mut()?.select(0, index)?.narrow(2, 0, self.seen)?;
             let mut normed = rms_norm(&x, &layer.attention_norm, self.eps)?;
-            layer.remember(&normed, &span)?;
-            if layers_left == 0 {
+            layer.remember(&normed, &span, cache.reborrow().narrow(2, span.start, span.len)?)?;
+            if index + 1 == self.layers.len() {
                 // Nothing more is needed of the other tokens.
                 (x, normed) = (x.narrow(0, -1, 1)?.copy()?, normed.narrow(0, -1, 1)?);
                 span = Span::new(self.seen - 1, 1, &self.frequencies)?;
             }
-            x.add_in_place(layer.attend(&normed, &span)?)?;
+            x.add_in_place(layer.attend(&normed, &span, cache.into_ref())?)?;
             x.add_in_place(layer.feed_forward(&rms_norm(&x, &layer.mlp_norm, self.eps)?)?)?;
         }
         Ok(x)
@@ -142,30 +144,35 @@ impl Span {
     }
 }
 
+/// `x` times `weight`, as `[heads, positions, width]`.
+fn heads(x: &Tensor, weight: &Tensor, width: usize) -> axten::Result<Tensor> {
+    x.matmul(weight)?.reshape([x.size(0)? as i64, -1, width as i64])?.transpose(0, 1)
+}
+
 impl Layer {
-    /// `x` times `weight`, as `[heads, positions, width]`.
-    fn heads(&self, x: &Tensor, weight: &Tensor) -> axten::Result<Tensor> {
-        x.matmul(weight)?.reshape([x.size(0)? as i64, -1, self.keys.size(2)? as i64])?.transpose(0, 1)
+    /// Writes the keys and values of `x` to their place in the cache.
+    fn remember(&self, x: &Tensor, span: &Span, mut place: TensorMut<'_>) -> Result<()> {
+        let width = place.size(-1)?;
+        rope_into(heads(x, &self.key, width)?, &span.cos, &span.sin, place.reborrow().select(0, 0)?)?;
+        Ok(place.select(0, 1)?.copy_from(heads(x, &self.value, width)?)?)
     }
 
-    /// Writes the keys and values of `x` into the cache.
-    fn remember(&mut self, x: &Tensor, span: &Span) -> Result<()> {
-        let (keys, values) = (self.heads(x, &self.key)?, self.heads(x, &self.value)?);
-        rope_into(keys, &span.cos, &span.sin, self.keys.view_mut()?.narrow(1, span.start, span.len)?)?;
-        Ok(self.values.view_mut()?.narrow(1, span.start, span.len)?.copy_from(values)?)
-    }
-
-    fn attend(&self, x: &Tensor, &Span { start, len, ref cos, ref sin, ref mask }: &Span) -> Result<Tensor> {
-        let (groups, width, end) = (self.keys.size(0)? as i64, self.keys.size(2)? as i64, start + len);
+    fn attend(&self, x: &Tensor, span: &Span, cache: TensorRef<'_>) -> Result<Tensor> {
+        let (keys, values, start, len) = (cache.select(0, 0)?, cache.select(0, 1)?, span.start, span.len);
+        let (groups, width, end) = (keys.size(0)? as i64, keys.size(2)? as i64, start + len);
+        let queries = rope(heads(x, &self.query, width as usize)?, &span.cos, &span.sin)?;
         // The query heads that share a key-value head are rows of one product, so the cache is read once.
-        let mut queries = rope(self.heads(x, &self.query)?, cos, sin)?.reshape([groups, -1, width])?;
-        queries.mul_in_place((width as f32).sqrt().recip())?;
-        let mut scores = queries.matmul(self.keys.narrow(1, 0, end)?.transpose(1, 2)?)?;
+        let queries = (queries.reshape([groups, -1, width])? * (width as f32).sqrt().recip())?;
+        let mut scores = queries.matmul(keys.transpose(1, 2)?)?;
         if len > 1 {
-            scores.view_mut()?.reshape_view([-1, len as i64, end as i64])?.narrow(2, start, len)?.add_in_place(mask)?;
+            scores
+                .view_mut()?
+                .reshape_view([-1, len as i64, end as i64])?
+                .narrow(2, start, len)?
+                .add_in_place(&span.mask)?;
         }
         scores.softmax_in_place(-1)?;
-        let mixed = scores.matmul(self.values.narrow(1, 0, end)?)?.reshape([-1, len as i64, width])?;
+        let mixed = scores.matmul(values)?.reshape([-1, len as i64, width])?;
         Ok(mixed.transpose(0, 1)?.reshape([len as i64, -1])?.matmul(&self.output)?)
     }
 
