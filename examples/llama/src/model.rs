@@ -9,8 +9,9 @@ use axten::safetensors::Checkpoint;
 use crate::config::Config;
 use crate::ops::{rms_norm, rope, rope_into};
 
-/// The most tokens in one pass. It bounds the attention scores, which grow with it and with the cache.
+/// The most tokens in one pass, and the most attention scores for one head, which grow with the prompt too.
 const CHUNK: usize = 256;
+const SCORES: usize = 1 << 19;
 
 pub struct Llama {
     embedding: Tensor,
@@ -101,7 +102,8 @@ impl Llama {
 
     /// Adds `tokens` to the cache, and gives the most likely next one.
     pub fn next(&mut self, tokens: &[u32]) -> Result<u32> {
-        let last = tokens.chunks(CHUNK).try_fold(None, |_, chunk| self.pass(chunk).map(Some))?.context("no tokens")?;
+        let chunk = (SCORES / tokens.len().max(1)).clamp(CHUNK / 8, CHUNK);
+        let last = tokens.chunks(chunk).try_fold(None, |_, chunk| self.pass(chunk).map(Some))?.context("no tokens")?;
         let logits = rms_norm(last, &self.norm, self.eps)?.matmul(&self.head)?;
         Ok(logits.argmax(-1)?.item::<i64>()? as u32)
     }

@@ -4,7 +4,9 @@
 
 use std::marker::PhantomData;
 
-use axten_tensor_core::{Cast, DType, Element};
+use axten_tensor_core::Element;
+#[cfg(target_arch = "x86_64")]
+use axten_tensor_core::{Cast, DType};
 
 use super::Reducer;
 use super::fold::{Fold, Groups, RUN, SHORT_ROWS, Terms, VECTOR, block_lanes, has_short_rows};
