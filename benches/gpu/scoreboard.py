@@ -52,7 +52,7 @@ class Timing:
 
     def targets(self) -> list[tuple[str, float | None, float]]:
         """Return each target's wording, its figure, and the least that the figure may be."""
-        if self.is_tiny:
+        if self.is_tiny and self.op == "tile":
             return [(f"{TINY_SPEEDUP:.0f}x", self.speedup, TINY_SPEEDUP)]
         targets = [("1x", self.speedup, 1.0)] if self.op == "tile" else []
         if least := SHARE_OF_FLOOR.get(self.op):
