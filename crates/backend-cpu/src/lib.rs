@@ -9,6 +9,7 @@ mod machine;
 pub mod map;
 mod memory;
 pub mod parallel;
+mod prefetch;
 pub mod reduce;
 
 use std::mem::MaybeUninit;
@@ -18,6 +19,7 @@ use axten_tensor_core::{
 };
 pub use machine::VectorLevel;
 pub use memory::pool;
+pub use prefetch::prefetch;
 
 static INFO: BackendInfo = BackendInfo::new("cpu", DTypeSet::ALL, open);
 register_backend!(INFO);

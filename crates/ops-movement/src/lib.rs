@@ -47,8 +47,6 @@ mod index_copy;
 mod index_select;
 mod pad;
 mod pieces;
-#[cfg(feature = "cpu")]
-mod prefetch;
 mod repeat_interleave;
 mod roll;
 mod scatter;

@@ -65,16 +65,6 @@ fn keep_order() {
     std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
 }
 
-/// Asks for a cache line. Other processors are left to their own prefetchers.
-#[inline(always)]
-pub(super) fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
-    }
-}
-
 /// Whether [`stream`] bypasses the cache here. ARM cores notice a long write and do so by themselves.
 pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
 

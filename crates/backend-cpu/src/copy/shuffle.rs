@@ -127,32 +127,25 @@ impl<'a> Shuffle<'a> {
                     #[inline(always)]
                     |at, [pass]| spread(simd, at, pass),
                 ),
-                (_, _, 1) => self.by_vectors::<S, 1>(
-                    block,
-                    origin,
-                    #[inline(always)]
-                    |at, passes| gather(simd, at, passes),
-                ),
-                (_, _, 2) => self.by_vectors::<S, 2>(
-                    block,
-                    origin,
-                    #[inline(always)]
-                    |at, passes| gather(simd, at, passes),
-                ),
-                (_, _, 3) => self.by_vectors::<S, 3>(
-                    block,
-                    origin,
-                    #[inline(always)]
-                    |at, passes| gather(simd, at, passes),
-                ),
-                (_, _, 4) => self.by_vectors::<S, 4>(
-                    block,
-                    origin,
-                    #[inline(always)]
-                    |at, passes| gather(simd, at, passes),
-                ),
+                (_, _, 1) => self.gather_evenly::<S, 1>(simd, block, origin),
+                (_, _, 2) => self.gather_evenly::<S, 2>(simd, block, origin),
+                (_, _, 3) => self.gather_evenly::<S, 3>(simd, block, origin),
+                (_, _, 4) => self.gather_evenly::<S, 4>(simd, block, origin),
                 _ => self.by_passes(simd, block, origin),
             }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn gather_evenly<S: Simd, const DEPTH: usize>(&self, simd: S, block: &Block<'_>, origin: Place) {
+        // SAFETY: as in `copy`.
+        unsafe {
+            self.by_vectors::<S, DEPTH>(
+                block,
+                origin,
+                #[inline(always)]
+                |at, passes| gather(simd, at, passes),
+            )
         }
     }
 

@@ -80,7 +80,7 @@ unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at:
         if source.is_far {
             for &next in rows.iter().skip(first + 2 * N).take(2 * N) {
                 for offset in (0..bytes).step_by(CACHE_LINE) {
-                    line::prefetch(at.src.wrapping_offset(next).wrapping_add(offset));
+                    crate::prefetch(at.src.wrapping_offset(next).wrapping_add(offset));
                 }
             }
         }

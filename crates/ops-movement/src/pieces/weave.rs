@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u8x16};
 
 use super::{Pieces, Source};
-use crate::prefetch::prefetch;
+use axten_backend_cpu::prefetch;
 
 const VECTOR: usize = 16;
 

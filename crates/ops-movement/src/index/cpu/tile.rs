@@ -10,7 +10,7 @@ use fearless_simd::{Level, dispatch};
 
 use crate::index::check::{margin, position};
 use crate::index::lookup::Loop;
-use crate::prefetch::prefetch;
+use axten_backend_cpu::prefetch;
 
 /// The offsets take a quarter of the nearest cache.
 pub(super) const MOST_OFFSETS: usize = 1024;

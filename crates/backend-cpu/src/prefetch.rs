@@ -2,7 +2,7 @@
 
 /// Asks for the cache line at `address`, which may be any number.
 #[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
+pub fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has it, and it cannot fault.
     unsafe {
