@@ -120,9 +120,10 @@ impl Nvrtc {
         }
     }
 
-    /// The options that make a cubin for a compute capability. An older driver would refuse PTX.
-    pub fn options(arch: u32) -> [String; 2] {
-        [format!("--gpu-architecture=sm_{arch}"), "--std=c++17".into()]
+    /// The options that make a cubin for a compute capability. An older driver would refuse PTX, and an
+    /// older NVRTC would take a generic lambda for host code.
+    pub fn options(arch: u32) -> [String; 3] {
+        [format!("--gpu-architecture=sm_{arch}"), "--std=c++17".into(), "--device-as-default-execution-space".into()]
     }
 
     pub fn compile(&self, source: &str, arch: u32) -> Result<Vec<u8>> {
