@@ -1,10 +1,11 @@
-"""The runner for the peers on a device: `device_peers.py PACKAGE DEVICE CALLS`.
+"""The runner for the peers on a device: `device_peers.py PACKAGE DEVICE CALLS LOCK`.
 
 It speaks the protocol of `peers.py` and takes its calls from there, so an op that is added there is
 timed here too. It also knows the two floors, as the ops `fill` and `copy`. On the device `cpu`,
-which is for rehearsals, NumPy stands in for CuPy.
+which is for rehearsals, NumPy stands in for CuPy. `CALLS` and `LOCK` are as for `time-device`.
 """
 
+import fcntl
 import importlib
 import importlib.util
 import json
@@ -81,21 +82,21 @@ def no_op() -> None:
     """Do nothing."""
 
 
-def right_calls(peer: Peer, case: Case) -> list[Call]:
+def right_calls(peer: Peer, case: Case, inputs: list[Array]) -> list[Call]:
     """Return the calls for a case that give the right result on its miniature.
 
     At full size, NumPy would take longer to check the peers than the whole run may last.
     """
     small = case["miniature"]
-    inputs = peers.random_inputs(small)
+    few = peers.random_inputs(small)
     verdicts = [
-        peers.is_right(small, inputs, peer.to_numpy(call())) for call in peer.calls(small, inputs)
+        peers.is_right(small, few, peer.to_numpy(call())) for call in peer.calls(small, few)
     ]
-    calls = peer.calls(case, peers.random_inputs(case)) if any(verdicts) else []
+    calls = peer.calls(case, inputs) if any(verdicts) else []
     return [call for call, is_right in zip(calls, verdicts, strict=False) if is_right]
 
 
-def measure(peer: Peer, case: Case, count: int, seconds: float) -> float | None:
+def measure(peer: Peer, case: Case, count: int, seconds: float, lock: str) -> float | None:
     """Return the time of a peer's best call for a case, or `None` if it has none."""
 
     def sample(call: Call) -> None:
@@ -107,21 +108,25 @@ def measure(peer: Peer, case: Case, count: int, seconds: float) -> float | None:
         sample(call)
         return peers.median_micros(seconds, partial(sample, call)) / count
 
-    peer.empty_pool()
-    if case["op"] in ("fill", "copy"):
-        return micros(peer.floors(case["bytes"])[case["op"]])
-    return min(map(micros, right_calls(peer, case)), default=None)
+    is_floor = case["op"] in ("fill", "copy")
+    inputs = [] if is_floor else peers.random_inputs(case)
+    with open(lock, "w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        peer.empty_pool()
+        if is_floor:
+            return micros(peer.floors(case["bytes"])[case["op"]])
+        return min(map(micros, right_calls(peer, case, inputs)), default=None)
 
 
 def main() -> None:
     """Answer the job on standard input."""
-    package, device, count = sys.argv[1:]
+    package, device, count, lock = sys.argv[1:]
     job = json.load(sys.stdin)
     peer = {"torch": open_torch, "cupy": open_cupy}[package](device)
     print(peer.version, flush=True)
     for case in job["cases"]:
         try:
-            figure = measure(peer, case, int(count), job["seconds"])
+            figure = measure(peer, case, int(count), job["seconds"], lock)
         # A peer's trouble with one case is no reason to lose the others.
         except Exception as error:
             print(f"{package} failed on {case}: {error!r}", file=sys.stderr)

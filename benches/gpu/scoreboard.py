@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 TILE_SPEEDUP = 2.0
 TINY_SPEEDUP = 3.0
@@ -64,6 +64,24 @@ class Timing:
         times = [cell(time, "{:.1f}") for time in (self.axten, self.torch, self.cupy, self.floor)]
         ratios = [cell(self.speedup, "{:.2f}x"), cell(self.share, "{:.0%}")]
         return [f"{self.op}: {self.name}", *times, *ratios, *judge(self.targets())]
+
+
+@dataclass
+class Draw:
+    """A random case, and the speed at which it moves its bytes as a share of a plain copy's."""
+
+    text: str
+    share: float
+
+
+def describe_sweep(draws: list[Draw]) -> str:
+    """Return a line for each op: its median, and its slowest case."""
+    lines = []
+    for op in dict.fromkeys(draw.text.split()[0] for draw in draws):
+        own = [draw for draw in draws if draw.text.split()[0] == op]
+        middle, worst = median(draw.share for draw in own), min(own, key=lambda draw: draw.share)
+        lines.append(f"Random {op}: {middle:.0%} of a copy, and {worst.share:.0%} on {worst.text}")
+    return "\n".join(lines)
 
 
 def cell(figure: float | None, form: str) -> str:

@@ -4,6 +4,8 @@
 
 #![forbid(unsafe_code)]
 
+use std::iter::zip;
+
 use anyhow::{Result, ensure};
 use axten::Input;
 use axten::prelude::*;
@@ -19,6 +21,15 @@ pub struct Arguments {
     attrs: Attrs,
 }
 
+impl Arguments {
+    /// The same views, of copies of the buffers on `device`.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let buffers = self.buffers.iter().map(|buffer| buffer.to_device(device)).collect::<axten::Result<Vec<_>>>()?;
+        let views = zip(&buffers, &self.tensors).map(|(to, x)| to.as_strided(x.shape(), x.strides(), x.offset()));
+        Ok(Self { tensors: views.collect::<axten::Result<_>>()?, buffers, op: self.op, attrs: self.attrs.clone() })
+    }
+}
+
 /// Whether axten has the op of `case`.
 pub fn is_registered(case: &Case) -> bool {
     Op::find(case.op.name()).is_ok()
@@ -26,15 +37,10 @@ pub fn is_registered(case: &Case) -> bool {
 
 /// Random arguments for `case`, on the host.
 pub fn input(case: &Case) -> Result<Arguments> {
-    input_on(case, &Device::cpu()?)
-}
-
-/// Random arguments for `case`, on `device`.
-pub fn input_on(case: &Case, device: &Device) -> Result<Arguments> {
     let op = Op::find(case.op.name())?;
     let mut arguments = Arguments { tensors: Vec::new(), buffers: Vec::new(), op, attrs: Attrs::new() };
     for (operand, bytes) in case.split_input(&case.random_input()) {
-        let buffer = Tensor::from_bytes(bytes, [operand.len], operand.dtype.to_string().parse()?)?.to_device(device)?;
+        let buffer = Tensor::from_bytes(bytes, [operand.len], operand.dtype.to_string().parse()?)?;
         arguments.tensors.push(buffer.as_strided(&operand.shape, &operand.strides, operand.offset)?);
         arguments.buffers.push(buffer);
     }
@@ -72,12 +78,12 @@ fn by_name(Arguments { tensors, op, attrs, .. }: &Arguments) -> axten::Result<Te
     op.call(&inputs, attrs)?.swap_remove(0).downcast()
 }
 
-/// Checks that `y` is the result of `case` on `arguments`.
+/// Checks that `y` is the result of `case` on `arguments`. All are on the host.
 pub fn verify(case: &Case, arguments: &Arguments, y: &Tensor) -> Result<()> {
     ensure!(y.is_contiguous(), "the output is a strided view");
     let mut input = Vec::with_capacity(case.input_size());
     for buffer in &arguments.buffers {
-        input.extend_from_slice(buffer.to_device(&Device::cpu()?)?.as_bytes()?);
+        input.extend_from_slice(buffer.as_bytes()?);
     }
-    check(case, &input, y.shape(), y.to_device(&Device::cpu()?)?.as_bytes()?)
+    check(case, &input, y.shape(), y.as_bytes()?)
 }

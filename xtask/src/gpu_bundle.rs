@@ -1,20 +1,27 @@
 //! `cargo xtask gpu-bundle`: one folder that tests and times axten on a machine with a GPU.
 
 use std::fs;
+use std::iter::repeat_with;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use axten_bench_harness::{Case, Catalog, Op, Traffic};
+use clap::ValueEnum;
+use fastrand::Rng;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use xshell::cmd;
 
+use crate::bench::random::{self, Family};
 use crate::workspace::Workspace;
 
 const MAX_BYTES: u64 = 40 << 20;
 
 /// Several times the largest cache of any GPU.
 const LARGE_BYTES: usize = 256 << 20;
+
+/// The random cases for each family of ops.
+const DRAWS: usize = 10;
 
 /// A case with less output than this measures the cost of a call, and stays as it is.
 const TINY_BYTES: usize = 1 << 10;
@@ -41,6 +48,9 @@ pub struct Args {
     /// The cargo profile. `dev` is quicker to build, and does for `run --rehearse`.
     #[arg(long, default_value = "release")]
     profile: String,
+    /// The same seed draws the same random cases.
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
 }
 
 /// A line of cargo's JSON output that tells of a program.
@@ -65,7 +75,7 @@ struct Target {
 }
 
 /// Writes the bundle.
-pub fn run(workspace: &Workspace, Args { profile }: Args) -> Result<()> {
+pub fn run(workspace: &Workspace, Args { profile, seed }: Args) -> Result<()> {
     let sh = workspace.shell()?;
     let targets = PROGRAMS.iter().flat_map(|&(package, kind, name, _)| ["--package", package, kind, name]);
     let messages = cmd!(sh, "cargo build --profile {profile} --message-format json-render-diagnostics")
@@ -88,9 +98,12 @@ pub fn run(workspace: &Workspace, Args { profile }: Args) -> Result<()> {
     for (from, place) in SCRIPTS {
         bytes += fs::copy(workspace.root.join(from), bundle.join(place))?;
     }
-    let cases = serde_json::to_string(&Catalog::load()?.timed().map(entry).collect::<Result<Vec<_>>>()?)?;
-    bytes += cases.len() as u64;
-    sh.write_file(bundle.join("cases.json"), cases)?;
+    let declared = Catalog::load()?.timed().map(entry).collect::<Result<_>>()?;
+    for (name, entries) in [("cases.json", declared), ("sweep.json", drawn(seed))] {
+        let text = serde_json::to_string(&entries)?;
+        bytes += text.len() as u64;
+        sh.write_file(bundle.join(name), text)?;
+    }
 
     let mib = bytes as f64 / f64::from(1 << 20);
     ensure!(bytes < MAX_BYTES, "the bundle has {mib:.1} MiB, and may have {}", MAX_BYTES >> 20);
@@ -111,6 +124,18 @@ fn entry(declared: &Case) -> Result<Value> {
         Traffic::Copy { read, written } => json!({ "op": "copy", "bytes": read.midpoint(written) }),
     };
     Ok(json!({ "case": case, "miniature": miniature(declared), "floor": floor }))
+}
+
+/// Random cases of each family, with the bytes that they must read and write.
+fn drawn(seed: u64) -> Vec<Value> {
+    let (mut rng, mut entries) = (Rng::with_seed(seed), Vec::new());
+    for &family in Family::value_variants() {
+        for case in repeat_with(|| random::case(family, LARGE_BYTES / 2..=LARGE_BYTES, &mut rng)).take(DRAWS) {
+            let (read, written) = case.traffic().read_and_written();
+            entries.push(json!({ "text": case.to_string(), "case": case, "bytes": read + written }));
+        }
+    }
+    entries
 }
 
 /// The bytes of the output, or of the input if the op only reads.

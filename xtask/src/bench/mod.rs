@@ -10,7 +10,7 @@ pub mod llama;
 mod machine;
 mod markdown;
 pub mod peers;
-mod random;
+pub mod random;
 mod report;
 mod runner;
 pub mod single;

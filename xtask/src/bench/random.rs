@@ -8,8 +8,8 @@ use fastrand::Rng;
 
 use super::timing::MIN_TRAFFIC;
 
-/// The traffic of a case, in bytes: from within the second cache to beyond the last.
-const TRAFFIC: RangeInclusive<usize> = MIN_TRAFFIC..=64 << 20;
+/// The traffic of a case on the CPU, in bytes: from within the second cache to beyond the last.
+pub const TRAFFIC: RangeInclusive<usize> = MIN_TRAFFIC..=64 << 20;
 
 const MAX_RANK: usize = 8;
 
@@ -32,22 +32,22 @@ pub enum Family {
     Scatter,
 }
 
-/// Draws a case whose traffic is about log-uniform over [`TRAFFIC`].
-pub fn case(family: Family, rng: &mut Rng) -> Case {
+/// Draws a case whose traffic is about log-uniform over `traffic`.
+pub fn case(family: Family, traffic: RangeInclusive<usize>, rng: &mut Rng) -> Case {
     loop {
         // Steps and sparse indices leave much of an input unread, but it must still be made.
-        let fits = |case: &Case| TRAFFIC.contains(&case.traffic().bytes()) && case.input_size() <= 2 * TRAFFIC.end();
-        if let Some(case) = draw(family, rng).filter(fits) {
+        let fits = |case: &Case| traffic.contains(&case.traffic().bytes()) && case.input_size() <= 2 * traffic.end();
+        if let Some(case) = draw(family, log_uniform(*traffic.start(), *traffic.end(), rng), rng).filter(fits) {
             return case;
         }
     }
 }
 
-fn draw(family: Family, rng: &mut Rng) -> Option<Case> {
+fn draw(family: Family, bytes: f64, rng: &mut Rng) -> Option<Case> {
     let dtypes: &[DType] = if matches!(family, Family::Cast) { &DType::REAL } else { &DType::WIDTHS };
     let dtype = pick(dtypes, rng);
     let rank = rng.usize(1..=MAX_RANK);
-    let elements = log_uniform(*TRAFFIC.start(), *TRAFFIC.end(), rng) / dtype.size() as f64;
+    let elements = bytes / dtype.size() as f64;
     if let Family::Tile | Family::TileGrad = family {
         // The output's size is a product of an extent and a count for each axis.
         let mut shape = factors(elements, 2 * rank, rank - 1, rng);
@@ -173,7 +173,7 @@ mod tests {
 
     fn sweep(family: Family, seed: u64) -> Vec<Case> {
         let mut rng = Rng::with_seed(seed);
-        (0..200).map(|_| case(family, &mut rng)).collect()
+        (0..200).map(|_| case(family, TRAFFIC, &mut rng)).collect()
     }
 
     #[test]

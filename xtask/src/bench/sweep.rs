@@ -40,7 +40,8 @@ pub struct Args {
 /// Checks and times the cases, and prints the worst and the spread.
 pub fn run(workspace: &Workspace, args: Args) -> Result<()> {
     let mut rng = Rng::with_seed(args.seed);
-    let cases: Vec<_> = repeat_with(|| random::case(args.op, &mut rng)).take(args.cases.get()).collect();
+    let cases: Vec<_> =
+        repeat_with(|| random::case(args.op, random::TRAFFIC, &mut rng)).take(args.cases.get()).collect();
     let worst_first = |a: &Timing, b: &Timing| b.times_floor().total_cmp(&a.times_floor());
 
     let mut timings = Timing::measure(workspace, &cases, GLANCE_SECONDS)?;
