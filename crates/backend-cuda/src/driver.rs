@@ -27,7 +27,7 @@ symbols! {
     cuMemGetInfo_v2 cuMemHostAlloc cuMemFreeHost cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemsetD8Async
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
     cuEventCreate cuEventRecord cuEventQuery cuEventSynchronize cuEventDestroy_v2
-    cuStreamIsCapturing cuStreamBeginCapture_v2 cuStreamEndCapture
+    cuStreamIsCapturing cuStreamBeginCapture_v2 cuStreamEndCapture cuThreadExchangeStreamCaptureMode
     cuGraphInstantiateWithFlags cuGraphDestroy cuGraphLaunch cuGraphExecDestroy
     cuModuleLoadData cuModuleGetFunction cuModuleUnload cuLaunchKernel
 }
@@ -41,7 +41,7 @@ pub(crate) const OLDEST: u32 = 12;
 /// Calls the driver, in a context if one is given, and turns its status into a `Result`.
 macro_rules! call {
     ($name:ident $arguments:tt) => { check(stringify!($name), $name $arguments) };
-    ($context:expr, $name:ident $arguments:tt) => { $context.within(|| call!($name $arguments)) };
+    ($context:expr, $name:ident $arguments:tt) => { $context.relaxed(|| call!($name $arguments)) };
 }
 
 #[inline]
@@ -179,6 +179,19 @@ impl Context {
         }
     }
 
+    /// As [`within`](Self::within), and beside any capture. One in the global mode, on any thread, is otherwise
+    /// spoilt by a query or a wait for another stream.
+    #[inline]
+    fn relaxed<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: each call swaps the thread's mode with this one.
+        self.within(|| unsafe {
+            call!(cuThreadExchangeStreamCaptureMode(&mut mode))?;
+            let result = body();
+            call!(cuThreadExchangeStreamCaptureMode(&mut mode)).and(result)
+        })
+    }
+
     /// The device's free and total bytes.
     pub fn memory(&self) -> Result<(usize, usize)> {
         let (mut free, mut total) = (0, 0);
@@ -212,7 +225,7 @@ impl Context {
     /// `cubin` is whole, as NVRTC made it.
     pub unsafe fn load(&self, cubin: &[u8], entry: &CStr) -> Result<Function> {
         // SAFETY: each call writes its first argument, and nothing else has seen the module.
-        self.within(|| unsafe {
+        self.relaxed(|| unsafe {
             let module = written(|module| call!(cuModuleLoadData(module, cubin.as_ptr().cast())))?;
             let found = written(|function| call!(cuModuleGetFunction(function, module, entry.as_ptr())));
             found.map(|function| Function(Handle(function))).map_err(|cause| {
@@ -384,9 +397,8 @@ impl Event {
     /// Whether the work before it may still run. After a failure of the device none does.
     pub fn is_pending(&self) -> bool {
         // SAFETY: the event is alive.
-        let status = self.context.within(|| Ok(unsafe { cuEventQuery(self.handle.0) }));
-        // A capture in the global mode, on any thread, makes the driver refuse to say.
-        matches!(status, Ok(CUresult::CUDA_ERROR_NOT_READY | CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED))
+        let status = self.context.relaxed(|| Ok(unsafe { cuEventQuery(self.handle.0) }));
+        matches!(status, Ok(CUresult::CUDA_ERROR_NOT_READY))
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Capturing work into a graph, and the calls that are refused meanwhile.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::thread::{self, ThreadId};
 
@@ -9,6 +10,11 @@ use cudarc::driver::sys::CUstreamCaptureMode::{self, *};
 use crate::driver::{Driver, Handle};
 use crate::stream::Task;
 use crate::{Result, require};
+
+thread_local! {
+    /// Which captures restrict this thread.
+    pub static THREAD_MODE: Cell<CUstreamCaptureMode> = const { Cell::new(CU_STREAM_CAPTURE_MODE_GLOBAL) };
+}
 
 /// A graph in the making. It keeps tasks in the order of their calls, which respects every wait.
 pub struct Capture {
@@ -30,10 +36,10 @@ impl Capture {
     }
 
     fn restricts_this_thread(&self) -> bool {
-        match self.mode {
-            CU_STREAM_CAPTURE_MODE_GLOBAL => true,
-            CU_STREAM_CAPTURE_MODE_THREAD_LOCAL => self.thread == thread::current().id(),
-            CU_STREAM_CAPTURE_MODE_RELAXED => false,
+        match (self.mode, THREAD_MODE.get()) {
+            (CU_STREAM_CAPTURE_MODE_RELAXED, _) | (_, CU_STREAM_CAPTURE_MODE_RELAXED) => false,
+            (CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_GLOBAL) => true,
+            _ => self.thread == thread::current().id(),
         }
     }
 }

@@ -140,6 +140,7 @@ template <class T, class U, class V> T atomicCAS(T* at, U expected, V x) { T old
 template <class T> T __ldg(const T* at) { return *at; }
 template <class T> T __ldcs(const T* at) { return *at; }
 template <class T> void __stcs(T* at, T value) { *at = value; }
+template <class T> void __stwb(T* at, T value) { *at = value; }
 inline void* memcpy(void* to, const void* from, size_t bytes) {
     for (size_t i = 0; i < bytes; ++i) ((char*)to)[i] = ((const char*)from)[i];
     return to;

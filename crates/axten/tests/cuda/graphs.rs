@@ -106,6 +106,13 @@ fn a_user_captures_a_warmed_up_call_on_their_own_stream() -> Result<()> {
             assert_fails(x.to_vec::<f32>(), ErrorKind::Device, &["captured"]);
             assert_fails(x.tile([2]), ErrorKind::Device, &["`_into`"]);
             drop(doomed);
+            let device: &Device = &gpu;
+            let elsewhere = thread::scope(|scope| {
+                scope
+                    .spawn(|| counting(70_000, device)?.max(.., false)?.item::<f32>().map_err(anyhow::Error::from))
+                    .join()
+            });
+            assert_eq!(elsewhere.expect("no panic")?, 69_999.0);
             driver!(cuStreamEndCapture(raw => Handle, &mut graph => &mut Handle));
             driver!(cuGraphInstantiateWithFlags(&mut executable => &mut Handle, graph => Handle, 0 => u64));
             x.fill(8.0)?;

@@ -51,7 +51,10 @@ pub unsafe extern "C" fn nvrtcCompileProgram(
 ) -> nvrtcResult {
     // SAFETY: the caller passes `count` C strings.
     let mut options = (0..count as usize).map(|index| unsafe { string(*options.add(index)) });
-    if !options.all(|option| option == "--std=c++17" || option.starts_with("--gpu-architecture=sm_")) {
+    if !options.all(|option| {
+        matches!(&*option, "--std=c++17" | "--device-as-default-execution-space")
+            || option.starts_with("--gpu-architecture=sm_")
+    }) {
         return NVRTC_ERROR_INVALID_OPTION;
     }
     let compiled = compile(&program.name, &program.source);

@@ -5,6 +5,7 @@ use cudarc::driver::sys::CUstreamCaptureMode;
 use cudarc::driver::sys::CUstreamCaptureStatus::{self, *};
 
 use super::{Out, put};
+use crate::capture::THREAD_MODE;
 use crate::driver::{Driver, Handle, call, in_context};
 use crate::stream::{Event, Mark, Recorded, Stream};
 use crate::{Result, require};
@@ -82,6 +83,12 @@ pub extern "C" fn cuEventQuery(event: Handle) -> CUresult {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuStreamBeginCapture_v2(stream: Handle, mode: CUstreamCaptureMode) -> CUresult {
     on_stream(stream, |driver, stream| driver.begin_capture(stream, mode))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuThreadExchangeStreamCaptureMode(mode: &mut CUstreamCaptureMode) -> CUresult {
+    *mode = THREAD_MODE.replace(*mode);
+    CUDA_SUCCESS
 }
 
 #[unsafe(no_mangle)]
