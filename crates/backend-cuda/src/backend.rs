@@ -9,7 +9,7 @@ use axten_tensor_core::{
 
 use crate::gpu::Gpu;
 use crate::memory::Block;
-use crate::{Stream, copy, transfer};
+use crate::{Stream, convert, copy, transfer};
 
 static INFO: BackendInfo = BackendInfo::new("cuda", DTypeSet::ALL, |index| Ok(Box::new(Cuda(Gpu::open(index)?))));
 register_backend!(INFO);
@@ -48,7 +48,7 @@ unsafe impl Backend for Cuda {
 
     unsafe fn convert(&self, plan: &CopyPlan, src: (Memory<'_>, DType), dst: (Memory<'_>, DType)) -> Result<()> {
         // SAFETY: as in `copy`.
-        unsafe { copy::convert(&self.stream()?, plan, (src.0.buffer()?, src.1), (dst.0.buffer()?, dst.1)) }
+        unsafe { convert::convert(&self.stream()?, plan, (src.0.buffer()?, src.1), (dst.0.buffer()?, dst.1)) }
     }
 
     unsafe fn fill(&self, plan: &CopyPlan, element: &[u8], dst: Memory<'_>) -> Result<()> {

@@ -15,6 +15,7 @@
 
 mod backend;
 mod cache;
+mod convert;
 mod copy;
 mod driver;
 mod elementwise;

@@ -5,20 +5,43 @@ use std::ffi::c_void;
 use arrayvec::ArrayVec;
 use axten_tensor_core::{CopyAxis, MAX_RANK};
 
+use crate::launch::THREADS;
 use crate::{Source, source};
 
 pub(crate) const NEST: Source = source!(file "kernels/nest.cuh");
 
+/// The nest and the kernel `$entry`, to follow a user's source. A namespace keeps their names from meeting.
+macro_rules! loop_source {
+    ($entry:literal) => {
+        $crate::Source {
+            file: "kernels/nest.cuh",
+            line: 1,
+            text: concat!(
+                "namespace axten_loop { ",
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/kernels/nest.cuh")),
+                concat!("#line 1 \"kernels/", $entry, ".cu\"\n"),
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/kernels/", $entry, ".cu")),
+                concat!("} using axten_loop::", $entry, ";")
+            ),
+        }
+    };
+}
+pub(crate) use loop_source;
+
 /// The most loops with 32-bit indices. It is low, since a launch copies them all.
 const NARROW_AXES: usize = 16;
 
-/// The most with 64-bit indices: a plan's, and the few that a kernel adds.
+/// The bytes that one instruction loads or stores.
+pub(crate) const VECTOR: usize = 16;
+
+/// The bytes that a large device's cache keeps while others pass through.
+pub(crate) const CACHED: usize = 8 << 20;
+
+/// The most loops with 64-bit indices: a plan's, and the few that a kernel adds.
 const WIDE_AXES: usize = MAX_RANK + 4;
 
 /// Loops, innermost first.
 pub(crate) type Axes = ArrayVec<CopyAxis, WIDE_AXES>;
-
-pub(crate) const ONCE: CopyAxis = CopyAxis { len: 1, src: 0, dst: 0 };
 
 pub(crate) fn steps(axes: &[CopyAxis]) -> usize {
     axes.iter().map(|axis| axis.len).product()
@@ -35,6 +58,48 @@ pub(crate) fn is_wide(axes: &[CopyAxis]) -> bool {
     axes.len() > NARROW_AXES - 2 || steps(axes).max(reach(|axis| axis.src)).max(reach(|axis| axis.dst)) > LIMIT
 }
 
+/// One loop of which the threads cover only a span, and each takes further turns a span apart. That
+/// shares a thread's index arithmetic among its turns, and lets it have several loads under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Turns {
+    /// Which loop it is, and the steps of all those inside it.
+    pub axis: usize,
+    pub below: usize,
+    pub len: usize,
+    pub span: usize,
+}
+
+impl Turns {
+    pub const ONE: Self = Self { axis: 0, below: 1, len: 1, span: 1 };
+
+    /// The threads that a large device runs at once. With less work than that, each takes one turn.
+    const BUSY: usize = 1 << 17;
+
+    /// Up to `most` turns, along the outermost loop that has room for them, or else the one with the
+    /// most. Each loop comes as its length and a number of which its span must be a multiple.
+    /// A thread takes `lanes` steps at once. It is `None` if one turn is best.
+    #[inline]
+    pub fn choose(loops: impl Iterator<Item = (usize, usize)> + Clone, lanes: usize, most: usize) -> Option<Self> {
+        let most = most.min(loops.clone().map(|(len, _)| len).product::<usize>() / lanes / Self::BUSY);
+        let (mut best, mut below) = (None, 1);
+        for (axis, (len, granule)) in loops.enumerate() {
+            // A span keeps a block's threads together, and one that is long keeps its warps aligned.
+            let least = (THREADS * lanes).div_ceil(below).next_multiple_of(granule);
+            let count = most.min(len / least);
+            if count > 1 && best.is_none_or(|(so_far, _)| count >= so_far) {
+                let granule = if len / count >= 4096 { 128 } else { granule };
+                best = Some((count, Self { axis, below, len, span: len.div_ceil(count).next_multiple_of(granule) }));
+            }
+            below *= len;
+        }
+        best.map(|(_, turns)| turns)
+    }
+
+    pub fn count(self) -> usize {
+        self.len.div_ceil(self.span)
+    }
+}
+
 /// A kernel's struct whose fields are all of its `Index` type, built in order. Negative numbers wrap.
 #[repr(C, align(8))]
 pub(crate) struct Fields {
@@ -44,8 +109,11 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
-    /// Room for a nest and 40 other fields. CUDA allows 4 KiB for all of a kernel's parameters.
-    const WORDS: usize = 2 * (5 * WIDE_AXES + 40);
+    /// The fields of an `Axis`.
+    pub const IN_AXIS: usize = 5;
+
+    /// Room for the largest, which is the elementwise kernel's. CUDA allows 4 KiB for all of a kernel's parameters.
+    const WORDS: usize = 2 * 392;
 
     #[inline]
     pub fn new(wide: bool) -> Self {
@@ -61,6 +129,11 @@ impl Fields {
         self
     }
 
+    #[inline]
+    pub fn offsets(&mut self, values: &[isize]) -> &mut Self {
+        values.iter().fold(self, |fields, &value| fields.index(value as usize))
+    }
+
     /// A `Divisor`, of a `value` that is not 0.
     #[inline]
     pub fn divisor(&mut self, value: usize) -> &mut Self {
@@ -68,14 +141,29 @@ impl Fields {
         self.index(value).index(multiplier as usize).index(shift as usize)
     }
 
+    #[inline]
+    pub fn turns(&mut self, turns: Turns) -> &mut Self {
+        let count = turns.count();
+        self.divisor(turns.below).divisor(turns.span).index(count).index(turns.len - (count - 1) * turns.span)
+    }
+
+    #[inline]
+    pub fn axis(&mut self, axis: &CopyAxis) -> &mut Self {
+        self.divisor(axis.len).offsets(&[axis.src, axis.dst])
+    }
+
+    /// Leaves `count` fields as they are.
+    #[inline]
+    pub fn skip(&mut self, count: usize) -> &mut Self {
+        self.len += count * (1 + usize::from(self.wide));
+        self
+    }
+
     /// A `Nest`, which is the last field.
     #[inline]
     pub fn nest(&mut self, axes: &[CopyAxis]) -> *const c_void {
         self.index(axes.len());
-        for axis in axes {
-            self.divisor(axis.len).index(axis.src as usize).index(axis.dst as usize);
-        }
-        self.as_ptr()
+        axes.iter().fold(self, Self::axis).as_ptr()
     }
 
     /// The struct, as a launch takes it.

@@ -75,7 +75,7 @@ struct Loaded {
     next: OnceLock<Box<Loaded>>,
 }
 
-type Values = SmallVec<Parameter, 4>;
+type Values = SmallVec<Parameter, 8>;
 
 /// What a name in a [`Program`] stands for in one instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

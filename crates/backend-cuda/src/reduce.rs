@@ -4,15 +4,24 @@ use axten_tensor_core::{CopyAxis, DType, Result, TensorRef, WriteOnly, ensure, s
 
 use crate::launch::THREADS;
 use crate::memory::Block;
-use crate::nest::{self, Axes, Fields, NEST};
-use crate::{Access, Argument, Grid, Instance, Parameter, Program, Source, Stream, source};
+use crate::nest::{self, Axes, Fields, VECTOR, loop_source};
+use crate::{Access, Argument, Grid, Instance, Parameter, Program, Source, Stream};
 
 /// The blocks that fill a large device. It is fixed, so that results are the same on every device.
 const ENOUGH_BLOCKS: usize = 1024;
 
-/// The terms that a thread loads at once, and those that make it worth a second launch to have more threads.
-const BATCH: usize = 8;
-const WORTH_SHARING: usize = 32;
+/// With fewer elements the launch is all the cost, so they share one kernel, and no other is compiled.
+const SMALL: usize = 1 << 15;
+
+/// The bytes that a thread should have under way, and the most loads that it takes them in.
+const UNDER_WAY: usize = 64;
+const LOADS: usize = 8;
+
+/// The most elements in one load. Each may need registers for an `Acc`.
+const LONGEST_RUN: usize = 8;
+
+/// The batches of loads for each thread that make it worth a second launch to have more threads.
+const WORTH_SHARING: usize = 4;
 
 /// The most that a reducer's `Acc` takes.
 const ACC_BYTES: usize = 32;
@@ -52,13 +61,18 @@ pub struct Reduction(Program);
 impl Reduction {
     /// The reduction by the `Reducer` that `reducer` defines.
     pub const fn new(reducer: Source) -> Self {
-        let program = Program::new("reduce", reducer).parameters(&["T", "Out", "WIDE"]);
-        Self(program.preceded_by(NEST).followed_by(source!(file "kernels/reduce.cu")))
+        let names = &["T", "Out", "axten_joins", "axten_run", "axten_across", "axten_depth", "axten_groups", "WIDE"];
+        Self(Program::new("reduce", reducer).parameters(names).followed_by(loop_source!("reduce")))
     }
 
-    /// Its kernels for two dtypes, with 32-bit and with 64-bit indices.
+    /// Its kernels for two dtypes and any layout, with 32-bit and with 64-bit indices.
     pub fn instances(&self, input: DType, output: DType) -> [Instance<'_>; 2] {
-        [false, true].map(|wide| self.0.instance([Parameter::Type(input), output.into(), wide.into()]))
+        [false, true].map(|wide| self.instance([input, output], false, Batch::PLAIN, wide))
+    }
+
+    fn instance(&self, dtypes: [DType; 2], joins: bool, batch: Batch, wide: bool) -> Instance<'_> {
+        let numbers = [joins.into(), batch.run, batch.across.into(), batch.depth, batch.groups, wide.into()];
+        self.0.instance(dtypes.map(Parameter::Type).into_iter().chain(numbers.map(|number| (number as i32).into())))
     }
 
     /// Reduces `x` over `axes`, or over all for `None`, and writes every element of `out`. That is on
@@ -68,7 +82,7 @@ impl Reduction {
     ///
     /// The reducer's functions are sound for any elements.
     pub unsafe fn run(&self, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {
-        let (loops, reduced) = loops(x, axes, &out)?;
+        let (mut loops, reduced) = loops(x, axes, &out)?;
         let stream = Stream::current(x.device())?;
         let (read, written) = (stream.block_of(x.memory()?)?, stream.block_of(out.memory()?)?);
         if out.is_empty() {
@@ -76,38 +90,87 @@ impl Reduction {
         }
         let (src, dst) = (read.at(x.offset() * x.element_size()), written.at(out.offset() * out.element_size()));
         let (outputs, count) = (out.numel(), x.numel() / out.numel());
-        let wide = nest::is_wide(&loops);
-        let instance = &self.instances(x.dtype(), out.dtype())[usize::from(wide)];
+        let (dtypes, wide) = ([x.dtype(), out.dtype()], nest::is_wide(&loops));
 
-        let launch = |shape: Shape, [src, dst, parts]: [u64; 3], uses: &[(&Block, Access)]| {
-            let mut plan = Fields::new(wide);
-            plan.index(outputs).index(shape.terms).index(count).index(shape.lanes.ilog2() as usize);
-            plan.index(shape.terms_adjacent.into()).index(reduced);
-            let mut grid = Grid::new(outputs.div_ceil(THREADS / shape.lanes), THREADS)?;
-            grid.blocks[1] = shape.parts as u32;
-            // SAFETY: these are the kernel's parameters. It reads `x`, and writes `out` or a part for each output.
-            unsafe {
-                instance.launch_on(&stream, grid, uses, &[src.bytes(), dst.bytes(), parts.bytes(), plan.nest(&loops)])
-            }
-        };
+        let launch =
+            |shape: &Shape, joins, loops: &[CopyAxis], [src, dst, parts]: [u64; 3], uses: &[(&Block, Access)]| {
+                let is_aligned = src.is_multiple_of((shape.batch.run * x.element_size()) as u64);
+                let mut plan = Fields::new(wide);
+                plan.index(shape.outputs).index(shape.terms).index(count).index(shape.lanes.ilog2() as usize);
+                plan.index(shape.terms_adjacent.into()).index(is_aligned.into()).index(shape.lane_step as usize);
+                plan.index(shape.reduced);
+                let mut grid = Grid::new(shape.blocks(), THREADS)?;
+                grid.blocks[1] = shape.parts as u32;
+                let arguments = [src.bytes(), dst.bytes(), parts.bytes(), plan.nest(loops)];
+                // SAFETY: these are the kernel's parameters. It reads `x`, and writes `out` or a part for each output.
+                unsafe { self.instance(dtypes, joins, shape.batch, wide).launch_on(&stream, grid, uses, &arguments) }
+            };
 
-        let nearest = |axes: &[CopyAxis]| axes.first().map_or(usize::MAX, nearness);
-        let shape = Shape::new(outputs, count, nearest(&loops[..reduced]) < nearest(&loops[reduced..]));
+        let kept = Axes::from_iter(loops[reduced..].iter().copied());
+        let shape = Shape::new(&mut loops, reduced, count, x.element_size());
         if shape.parts == 1 {
-            return launch(shape, [src, dst, 0], &[(read, Access::Read), (written, Access::Write)]);
+            return launch(&shape, false, &loops, [src, dst, 0], &[(read, Access::Read), (written, Access::Write)]);
         }
         let parts = Block::allocate(stream.clone(), shape.parts * outputs * ACC_BYTES)?;
-        launch(shape, [src, 0, parts.at(0)], &[(read, Access::Read), (&parts, Access::Write)])?;
-        let joining = Shape { parts: 1, ..Shape::new(outputs, shape.parts, false) };
-        launch(joining, [0, dst, parts.at(0)], &[(&parts, Access::Read), (written, Access::Write)])
+        launch(&shape, false, &loops, [src, 0, parts.at(0)], &[(read, Access::Read), (&parts, Access::Write)])?;
+
+        // The parts are a matrix, with a row for each and a column for each output.
+        let mut loops = Axes::from_iter([CopyAxis { len: shape.parts, src: outputs as isize, dst: 0 }]);
+        kept.iter().fold(1, |src, &axis| {
+            loops.push(CopyAxis { src, ..axis });
+            src * axis.len as isize
+        });
+        let joining = Shape { parts: 1, ..Shape::plain(outputs, shape.parts, 1, false) };
+        launch(&joining, true, &loops, [parts.at(0), dst, 0], &[(&parts, Access::Read), (written, Access::Write)])
     }
 }
 
-/// How threads share the terms of each output.
-#[derive(Clone, Copy)]
+/// A sum, whose kernels stand in the tests for those that large tensors get.
+static SAMPLE: Reduction = Reduction::new(crate::source! { r#"
+    struct Reducer {
+        using Acc = f32;
+        __device__ static Acc empty() { return 0; }
+        __device__ static Acc lift(T value, i64) { return value; }
+        __device__ static Acc combine(Acc a, Acc b) { return a + b; }
+        __device__ static Acc finish(Acc total, i64) { return total; }
+    };"# });
+
+crate::list_instances!(
+    [(true, 1, false, 8, 1), (false, 8, false, 4, 1), (false, 8, true, 2, 2), (false, 1, false, 4, 4)].map(
+        |(joins, run, across, depth, groups)| SAMPLE.instance(
+            [DType::F16; 2],
+            joins,
+            Batch { run, across, depth, groups },
+            false
+        )
+    )
+);
+
+/// What a thread loads at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Batch {
+    /// The adjacent elements in one load, which are outputs if `across`, and otherwise terms.
+    run: usize,
+    across: bool,
+    /// The loads for each of `groups` outputs.
+    depth: usize,
+    groups: usize,
+}
+
+impl Batch {
+    const PLAIN: Self = Self { run: 1, across: false, depth: LOADS, groups: 1 };
+}
+
+/// How threads share the work. It counts a run of outputs, or of terms, as one.
+#[derive(Clone, Copy, Debug)]
 struct Shape {
+    outputs: usize,
     terms: usize,
+    reduced: usize,
     terms_adjacent: bool,
+    batch: Batch,
+    /// From one element of a run to the next, in the output or in positions.
+    lane_step: isize,
     /// The threads of one block for each output: a power of two.
     lanes: usize,
     /// The blocks for each output.
@@ -115,13 +178,66 @@ struct Shape {
 }
 
 impl Shape {
-    fn new(outputs: usize, terms: usize, terms_adjacent: bool) -> Self {
-        let useful = terms.div_ceil(BATCH).next_power_of_two();
-        // Where outputs are adjacent in memory, a warp's threads each take one if there are enough.
-        let lanes = useful.min(if terms_adjacent { THREADS } else { THREADS / outputs.min(32).next_power_of_two() });
-        let blocks = outputs.div_ceil(THREADS / lanes);
-        let parts = (ENOUGH_BLOCKS / blocks).min(terms / (lanes * WORTH_SHARING)).max(1);
-        Self { terms, terms_adjacent, lanes, parts }
+    /// Plans for `count` terms of `size` bytes, and makes the loop that has runs step over them.
+    fn new(loops: &mut [CopyAxis], reduced: usize, count: usize, size: usize) -> Self {
+        let nearest = |axes: &[CopyAxis]| axes.first().map_or(usize::MAX, nearness);
+        let (outputs, terms_adjacent) =
+            (nest::steps(&loops[reduced..]), nearest(&loops[..reduced]) <= nearest(&loops[reduced..]));
+        let mut shape = Self::plain(outputs, count, reduced, terms_adjacent);
+        if outputs * count < SMALL {
+            return shape;
+        }
+
+        let inner = if terms_adjacent { 0 } else { reduced };
+        let others = loops.iter().enumerate().filter(|&(nth, _)| nth != inner);
+        let bits = others
+            .fold(loops[inner].len | (VECTOR / size).min(LONGEST_RUN), |bits, (_, axis)| bits | axis.src as usize);
+        let run = if loops[inner].src == 1 { 1 << bits.trailing_zeros() } else { 1 };
+        let axis = &mut loops[inner];
+        shape.lane_step = axis.dst;
+        *axis = CopyAxis { len: axis.len / run, src: axis.src * run as isize, dst: axis.dst * run as isize };
+        *(if terms_adjacent { &mut shape.terms } else { &mut shape.outputs }) /= run;
+
+        let depth = (UNDER_WAY / (run * size)).min(LOADS);
+        shape.batch = Batch { run, across: !terms_adjacent && run > 1, depth, groups: 1 };
+        if reduced > 1 && run * size < VECTOR && shape.outputs >= THREADS {
+            // To find a term takes longer than to load it, so that is done once for several outputs.
+            (shape.batch.depth, shape.batch.groups) = (4, 4);
+        }
+        shape.share();
+        // Where rows are short, a thread takes several.
+        let needed = shape.terms.div_ceil(shape.lanes).next_power_of_two();
+        if needed < shape.batch.depth
+            || run * size * depth < UNDER_WAY && needed == depth && shape.blocks() >= 8 * ENOUGH_BLOCKS
+        {
+            shape.batch.depth = needed;
+            shape.batch.groups = (UNDER_WAY / (needed * run * size)).min(if shape.batch.across { 2 } else { 4 });
+        }
+        shape
+    }
+
+    fn plain(outputs: usize, terms: usize, reduced: usize, terms_adjacent: bool) -> Self {
+        let mut shape =
+            Self { outputs, terms, reduced, terms_adjacent, batch: Batch::PLAIN, lane_step: 0, lanes: 1, parts: 1 };
+        shape.share();
+        shape
+    }
+
+    /// Sets the lanes and the parts. Joining them costs, so there are no more than keep a device busy and its loads together.
+    fn share(&mut self) {
+        const WARP: usize = 32;
+        let useful = self.terms.div_ceil(self.batch.depth).next_power_of_two();
+        let busy = (ENOUGH_BLOCKS * THREADS * self.batch.groups).div_ceil(self.outputs).next_power_of_two();
+        self.lanes = useful.min(match self.terms_adjacent {
+            true => busy.clamp(WARP, THREADS),
+            false => busy.min(THREADS / self.outputs.min(WARP).next_power_of_two()),
+        });
+        let batches = self.terms / (self.lanes * self.batch.depth);
+        self.parts = (ENOUGH_BLOCKS / self.blocks()).min(batches / WORTH_SHARING).max(1);
+    }
+
+    fn blocks(&self) -> usize {
+        self.outputs.div_ceil(THREADS / self.lanes * self.batch.groups)
     }
 }
 

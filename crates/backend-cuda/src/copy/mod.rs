@@ -1,25 +1,26 @@
-//! The copy engine. Every copy, fill and cast is one launch.
+//! The copy engine. Every copy and fill is one launch.
 //!
 //! A copy is first restated in the widest unit, up to 16 bytes, that its runs, strides and addresses
-//! allow. It goes through shared memory if it transposes, and is gathered otherwise.
+//! allow. It is gathered if neighbours in the destination come from few places in the source. If not,
+//! it is transposed in registers where all is aligned, and otherwise permuted in shared memory.
 
-mod convert;
 mod gather;
+mod permute;
 #[cfg(test)]
 mod tests;
 mod transpose;
 
 use axten_tensor_core::{CopyAxis, CopyPlan, Result};
-pub(crate) use convert::convert;
 use gather::Gather;
+use permute::Permute;
 use transpose::Transpose;
 
 use crate::memory::Block;
-use crate::nest::Axes;
-use crate::{Access, Instance, Parameter, Program, Stream};
+use crate::nest::{Axes, VECTOR};
+use crate::{Access, Stream};
 
-/// The bytes that one instruction moves.
-const VECTOR: usize = 16;
+/// The bytes that memory delivers at once. Shorter runs waste its time.
+const BURST: usize = 64;
 
 /// A copy in units, between two addresses.
 struct Units {
@@ -51,6 +52,17 @@ impl Units {
         }
         Self { unit: 1 << shift, src, dst, axes }
     }
+
+    /// Whether the destination goes through so many places in the source, before it comes back for their
+    /// neighbours, that a gather would be slow.
+    #[inline]
+    fn transposes(&self) -> bool {
+        let bytes = |axis: &CopyAxis| axis.src.unsigned_abs() * self.unit;
+        let last_near = self.axes.iter().rposition(|axis| (1..BURST).contains(&bytes(axis))).unwrap_or(0);
+        let places =
+            self.axes[..last_near].iter().map(|axis| (axis.len * bytes(axis).min(BURST)).div_ceil(BURST).max(1));
+        places.product::<usize>() * self.unit >= BURST
+    }
 }
 
 /// How many of the innermost `axes` leave no gap in the destination.
@@ -59,14 +71,6 @@ fn dense(axes: &[CopyAxis]) -> usize {
     axes.iter().take_while(|axis| std::mem::replace(&mut run, axis.dst * axis.len as isize) == axis.dst).count()
 }
 
-fn instance(program: &'static Program, unit: usize, wide: bool) -> Instance<'static> {
-    program.instance([Parameter::Int(unit as i32), wide.into()])
-}
-
-crate::list_instances!([&gather::PROGRAM, &transpose::PROGRAM].into_iter().flat_map(|program| {
-    [1, 2, 4, 8, 16].into_iter().flat_map(move |unit| [false, true].map(|wide| instance(program, unit, wide)))
-}));
-
 /// # Safety
 ///
 /// `plan` stays within both blocks, and may write what it reaches of `dst`.
@@ -74,12 +78,17 @@ pub(crate) unsafe fn copy(stream: &Stream, plan: &CopyPlan, width: usize, src: &
     let (from, to) = (src.at(plan.src_offset() * width), dst.at(plan.dst_offset() * width));
     let mut units = Units::new(plan.axes().iter().copied(), width, from, to);
     let uses = [(src, Access::Read), (dst, Access::Write)];
-    // SAFETY: both kernels reach what the plan does.
+    // SAFETY: each kernel reaches what the plan does.
     unsafe {
-        match Transpose::new(&units) {
-            Some(transpose) => transpose.launch(stream, &uses),
-            None => Gather::new(&mut units).launch(stream, &uses, [0; VECTOR]),
+        if units.transposes() {
+            if let Some(transpose) = Transpose::new(&units) {
+                return transpose.launch(stream, &uses);
+            }
+            if let Some(permute) = Permute::new(&units) {
+                return permute.launch(stream, &uses);
+            }
         }
+        Gather::new(&mut units).launch(stream, &uses, [0; VECTOR])
     }
 }
 

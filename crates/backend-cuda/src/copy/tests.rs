@@ -32,57 +32,56 @@ fn permute(width: usize, shape: &[usize], order: &[i64]) -> Units {
 }
 
 #[test]
-fn tiles_store_only_whole_vectors_and_share_their_loads() {
-    // The last two are the bytes in a load, and the stores for each chunk.
+fn tiles_store_only_whole_chunks_and_share_their_work() {
     let cases = [
-        ("token ids", tile(8, &[1, 512], &[65536, 1]), 16, 16),
-        ("small mask", tile(4, &[1, 1, 64, 64], &[2048, 8, 1, 1]), 16, 16),
-        ("class token", tile(4, &[1, 1, 768], &[87552, 1, 1]), 16, 16),
-        ("position table", tile(4, &[1, 197, 768], &[448, 1, 1]), 16, 16),
-        ("grouped keys", tile(2, &[16, 8, 1, 2048, 128], &[1, 1, 4, 1, 1]), 16, 4),
-        ("attention mask", tile(1, &[88, 1, 1, 512], &[1, 12, 512, 1]), 16, 16),
-        ("grey to RGB", tile(1, &[47520, 1920, 1], &[1, 1, 3]), 1, 1),
-        ("column", tile(4, &[4_200_000, 1], &[1, 16]), 4, 1),
-        ("anchors", tile(4, &[96, 200, 200, 2], &[1, 1, 1, 9]), 8, 1),
-        ("texture", tile(1, &[64, 64, 3], &[704, 32, 1]), 16, 16),
-        ("rank 6", tile(4, &[212, 5, 6, 7, 8, 3], &[2; 6]), 4, 16),
-        ("square", tile(4, &[2048, 2048], &[4, 4]), 16, 16),
+        ("token ids", tile(8, &[1, 512], &[65536, 1]), 16),
+        ("position table", tile(4, &[1, 197, 768], &[448, 1, 1]), 16),
+        ("grouped keys", tile(2, &[16, 8, 1, 2048, 128], &[1, 1, 4, 1, 1]), 16),
+        ("attention mask", tile(1, &[88, 1, 1, 512], &[1, 12, 512, 1]), 16),
+        ("grey to RGB", tile(1, &[47520, 1920, 1], &[1, 1, 3]), 4),
+        ("column", tile(4, &[4_200_000, 1], &[1, 16]), 16),
+        ("anchors", tile(4, &[96, 200, 200, 2], &[1, 1, 1, 9]), 16),
+        ("texture", tile(1, &[64, 64, 3], &[704, 32, 1]), 16),
+        ("rank 6", tile(4, &[212, 5, 6, 7, 8, 3], &[2; 6]), 16),
     ];
-    for (name, mut units, load, stores) in cases {
-        assert!(Transpose::new(&units).is_none(), "{name}");
-        let (unit, bytes) = (units.unit, units.unit * crate::nest::steps(&units.axes));
+    for (name, mut units, chunk) in cases {
+        assert!(!units.transposes(), "{name}");
+        let unit = units.unit;
         let gather = Gather::new(&mut units);
-        assert_eq!((unit, gather.repeats.len(), gather.wide), (load, stores, false), "{name}");
-        assert_eq!(gather.threads * stores * VECTOR, bytes, "{name}");
+        assert_eq!((unit * gather.lanes, gather.wide), (chunk, false), "{name}");
+        assert!(gather.repeats.len() * gather.turns.count() >= 4, "{name}");
     }
 }
 
 #[test]
-fn permutes_move_vectors_through_shared_memory() {
+fn aligned_permutes_are_transposed_in_registers() {
     let cases = [
-        ("f32 matrix", permute(4, &[8192, 8192], &[1, 0]), 64, 64),
-        ("u8 matrix", permute(1, &[16384, 16384], &[1, 0]), 128, 128),
-        ("f16 matrix", permute(2, &[131_072, 1024], &[1, 0]), 64, 128),
-        ("pixels to planes", permute(1, &[47520, 1920, 3], &[2, 0, 1]), 3, 5376),
-        ("channels last", permute(4, &[336, 64, 56, 56], &[0, 2, 3, 1]), 64, 64),
-        ("reversed axes", permute(8, &[780, 13, 14, 15, 16], &[4, 3, 2, 1, 0]), 16, 128),
+        ("f32 matrix", permute(4, &[8192, 8192], &[1, 0]), 4, 4),
+        ("u8 matrix", permute(1, &[16384, 16384], &[1, 0]), 16, 16),
+        ("grey frames", permute(1, &[130, 1080, 1920], &[0, 2, 1]), 8, 8),
+        ("pixels to planes", permute(1, &[47520, 1920, 3], &[2, 0, 1]), 16, 3),
+        ("channels last", permute(4, &[336, 64, 56, 56], &[0, 2, 3, 1]), 4, 4),
+        ("reversed axes", permute(8, &[780, 13, 14, 15, 16], &[4, 3, 2, 1, 0]), 2, 2),
     ];
-    for (name, units, columns, rows) in cases {
-        let it = Transpose::new(&units).expect(name);
-        assert_eq!(
-            (it.columns, it.rows, it.wide_loads, it.wide_stores, it.wide),
-            (columns, rows, true, true, false),
-            "{name}"
-        );
+    for (name, units, lanes, columns) in cases {
+        let it = Transpose::new(&units).filter(|_| units.transposes()).expect(name);
+        assert_eq!((it.lanes, it.columns, it.wide), (lanes, columns, false), "{name}");
+    }
+}
+
+#[test]
+fn odd_permutes_go_in_boxes_with_long_runs_on_both_sides() {
+    let (matrix, pixels) = (permute(4, &[8193, 8195], &[1, 0]), permute(1, &[9000, 10000, 3], &[1, 0, 2]));
+    for (units, lens) in [(matrix, &[64, 64][..]), (pixels, &[3, 37, 36])] {
+        assert!(units.transposes() && Transpose::new(&units).is_none());
+        assert_eq!(*Permute::new(&units).unwrap().lens, *lens);
     }
 }
 
 #[test]
 fn permutes_of_runs_or_of_a_few_planes_are_gathered() {
-    let heads = permute(2, &[344, 512, 12, 64], &[0, 2, 1, 3]);
-    let pixel_shuffle = permute(4, &[75, 2, 2, 360, 640], &[0, 3, 1, 4, 2]);
-    assert!(Transpose::new(&heads).is_none() && Transpose::new(&pixel_shuffle).is_none());
-    assert_eq!((heads.unit, pixel_shuffle.unit), (16, 4));
+    assert!(!permute(2, &[344, 512, 12, 64], &[0, 2, 1, 3]).transposes());
+    assert!(!permute(4, &[75, 2, 2, 360, 640], &[0, 3, 1, 4, 2]).transposes());
 }
 
 #[test]

@@ -1,91 +1,122 @@
-//! The launch of `kernels/transpose.cu`, for copies whose two sides run along different axes.
+//! The launch of `kernels/transpose.cu`, for aligned copies whose two sides run along different axes.
 
 use axten_tensor_core::{CopyAxis, Result};
 
-use super::{Units, VECTOR, dense, instance};
+use super::{BURST, Units, dense};
 use crate::launch::THREADS;
 use crate::memory::Block;
-use crate::nest::{self, Axes, Fields, NEST};
-use crate::{Access, Argument, Grid, Program, Stream, source};
+use crate::nest::{self, Axes, Fields, NEST, VECTOR};
+use crate::{Access, Argument, Grid, Instance, Program, Stream, source};
 
-pub(super) static PROGRAM: Program =
-    Program::new("transpose", source!(file "../kernels/transpose.cu")).parameters(&["UNIT", "WIDE"]).preceded_by(NEST);
+static PROGRAM: Program = Program::new("transpose", source!(file "../kernels/transpose.cu"))
+    .parameters(&["UNIT", "LANES", "COLUMNS", "WIDE"])
+    .preceded_by(NEST);
 
-/// The vectors that a block moves, and those that it has room for with padding.
-const TILE: usize = 4 * THREADS;
-const PADDED_TILE: usize = 1088;
+fn instance(unit: usize, lanes: usize, columns: usize, wide: bool) -> Instance<'static> {
+    PROGRAM.instance([unit as i32, lanes as i32, columns as i32, wide.into()])
+}
 
-/// With shorter runs in the destination, in bytes, a gather reads few enough streams to keep them all in the cache.
-const SHORTEST_RUN: usize = 64;
+crate::list_instances!(
+    [(1, 16, 16), (1, 8, 3), (2, 4, 4), (4, 4, 4), (8, 2, 2), (16, 1, 1)].map(|(unit, lanes, columns)| instance(
+        unit,
+        lanes,
+        columns,
+        unit == 2
+    ))
+);
+
+/// The most channels of the pixels that a thread takes whole.
+const CHANNELS: usize = 8;
 
 pub(super) struct Transpose {
     unit: usize,
     src: u64,
     dst: u64,
     pub wide: bool,
-    /// The loop along which the source runs.
-    x: CopyAxis,
-    /// The other loops, of which the first `inner` make up y.
+    pub lanes: usize,
+    pub columns: usize,
+    /// From one of a thread's words to the next, on each side.
+    steps: [isize; 2],
+    /// The loops over threads, of which the first `inner` make up y.
     axes: Axes,
     inner: usize,
-    pub columns: usize,
-    pub rows: usize,
-    pub wide_loads: bool,
-    pub wide_stores: bool,
+    /// The threads of a block along x.
+    pub width: usize,
 }
 
 impl Transpose {
-    /// `None` if the copy is better gathered.
+    /// `None` if the copy is not aligned, or would leave too many threads idle.
     #[inline]
     pub fn new(units: &Units) -> Option<Self> {
+        let along = units.axes.iter().position(|axis| axis.src.abs() == 1)?;
+        let words = [VECTOR, VECTOR / 2].into_iter().take(if units.unit < 4 { 2 } else { 1 });
+        words.into_iter().find_map(|word| Self::in_words(units, along, word))
+    }
+
+    fn in_words(units: &Units, along: usize, word: usize) -> Option<Self> {
         let &Units { unit, mut src, mut dst, ref axes } = units;
-        let along = axes.iter().position(|axis| axis.src.abs() == 1)?;
-        let inner = dense(&axes[..along]);
-        let y_len = nest::steps(&axes[..inner]);
-        if y_len * unit < SHORTEST_RUN || axes[..inner].iter().any(|axis| axis.src == 0) {
-            return None;
-        }
-        let (wide, mut axes) = (nest::is_wide(axes), axes.clone());
+        let (lanes, wide, mut inner) = (word / unit, nest::is_wide(axes), dense(&axes[..along]));
+        let mut axes = axes.clone();
         let mut x = axes.remove(along);
         if x.src < 0 {
             src -= ((x.len - 1) * unit) as u64;
-            dst += ((x.len - 1) * unit) as u64 * x.dst as u64;
+            dst = dst.wrapping_add_signed(((x.len - 1) * unit) as isize as i64 * x.dst as i64);
             (x.src, x.dst) = (1, -x.dst);
         }
+        let (y, others) = axes.split_first_mut().filter(|_| inner > 0)?;
+        let is_pixels = x.len <= CHANNELS && y.src == x.len as isize;
+        let (columns, src_step) = if is_pixels { (x.len, lanes as isize) } else { (lanes, y.src) };
+        let strides = others.iter().fold(src_step | x.dst, |bits, axis| bits | axis.src | axis.dst);
+        if !((strides as usize | y.len).is_multiple_of(lanes)
+            && x.len.is_multiple_of(columns)
+            && (src | dst).is_multiple_of(word as u64))
+        {
+            return None;
+        }
+        let coarser = |axis: CopyAxis, by: usize| CopyAxis {
+            len: axis.len / by,
+            src: axis.src * by as isize,
+            dst: axis.dst * by as isize,
+        };
+        *y = coarser(*y, lanes);
 
-        let lanes = VECTOR / unit;
-        let columns = x.len.min(if unit < 4 { 128 } else { 256 } / unit);
-        // Rows come in eights of bands, which is 128 bytes of the destination.
-        let eights = (TILE / columns).min(PADDED_TILE / (columns | 1)) / 8;
-        let rows = eights.min(y_len.div_ceil(8 * lanes)) * 8 * lanes;
-
-        let whole = |units: isize| units.unsigned_abs().is_multiple_of(lanes);
-        let (y, outer) = axes.split_at(inner);
-        // A few channels: the rows of a tile are one run, which vectors may cross.
-        let one_run = columns == x.len && matches!(y, [y] if y.src == x.len as isize && whole(y.src * y.len as isize));
-        let wide_loads = src.is_multiple_of(VECTOR as u64)
-            && outer.iter().all(|axis| whole(axis.src))
-            && (one_run || whole(x.len as isize) && y.iter().all(|axis| whole(axis.src)));
-        let wide_stores = dst.is_multiple_of(VECTOR as u64)
-            && outer.iter().all(|axis| whole(axis.dst))
-            && whole(y_len as isize)
-            && whole(x.dst);
-        Some(Self { unit, src, dst, wide, x, axes, inner, columns, rows, wide_loads, wide_stores })
+        // Once y fills a block, x has more need of the other loops.
+        inner = (1..inner).find(|&count| nest::steps(&axes[..count]) >= THREADS).unwrap_or(inner);
+        axes.insert(inner, coarser(x, columns));
+        axes[inner + 1..].sort_unstable_by_key(|axis| axis.src.unsigned_abs());
+        let (x_len, y_len) = (nest::steps(&axes[inner..]), nest::steps(&axes[..inner]));
+        let run = (x.len / columns).next_power_of_two().min(16);
+        let width = run.max(THREADS / y_len.next_power_of_two().min(THREADS));
+        let threads = x_len.next_multiple_of(width) * y_len.next_multiple_of(THREADS / width);
+        let is_worth_it = y_len * word >= BURST && (2 * x_len * y_len >= threads || threads == THREADS);
+        is_worth_it.then_some(Self {
+            unit,
+            src,
+            dst,
+            wide,
+            lanes,
+            columns,
+            steps: [src_step, x.dst],
+            axes,
+            inner,
+            width,
+        })
     }
 
     /// # Safety
     ///
     /// The units lie within `uses`.
     pub unsafe fn launch(&self, stream: &Stream, uses: &[(&Block, Access)]) -> Result<()> {
-        let (y, outer) = self.axes.split_at(self.inner);
-        let (x_tiles, y_tiles) = (self.x.len.div_ceil(self.columns), nest::steps(y).div_ceil(self.rows));
-        let grid = Grid::new(x_tiles * y_tiles * nest::steps(outer), THREADS)?;
+        let (y, x) = self.axes.split_at(self.inner);
+        let (x_len, y_len, height) = (nest::steps(x), nest::steps(y), THREADS / self.width);
+        let grid = Grid::new(x_len.div_ceil(self.width) * y_len.div_ceil(height), THREADS)?;
         let mut plan = Fields::new(self.wide);
-        plan.index(self.x.len).index(nest::steps(y)).index(self.x.dst as usize).index(self.inner);
-        plan.index(self.wide_loads.into()).index(self.wide_stores.into());
-        plan.divisor(self.columns).divisor(self.rows).divisor(x_tiles).divisor(y_tiles);
+        plan.offsets(&self.steps).index(x_len).index(y_len);
+        // A warp loads whole lines of the cache, and stores halves.
+        plan.index(self.width.ilog2() as usize).index(height.min(4).ilog2() as usize);
+        plan.divisor(y_len.div_ceil(height)).index(self.inner);
         let arguments = [self.src.bytes(), self.dst.bytes(), plan.nest(&self.axes)];
         // SAFETY: these are the kernel's parameters, and the caller promises the rest.
-        unsafe { instance(&PROGRAM, self.unit, self.wide).launch_on(stream, grid, uses, &arguments) }
+        unsafe { instance(self.unit, self.lanes, self.columns, self.wide).launch_on(stream, grid, uses, &arguments) }
     }
 }

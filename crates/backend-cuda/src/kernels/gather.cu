@@ -1,115 +1,148 @@
-// Any copy or fill, in units of `UNIT` bytes. The destination is rows without gaps, cut at each
-// multiple of 16 bytes. A thread gathers one such chunk, and stores it at each of its repeats.
+// Any copy or fill, in units of `UNIT` bytes. The destination is rows without gaps, cut into aligned
+// chunks of `LANES` units. A thread works out once where the lanes of a chunk come from. It then
+// gathers that chunk in each of its turns, and stores it at each of its repeats.
 
 using Unit = Word<UNIT>;
-constexpr int LANES = 16 / UNIT;
+using Chunk = Lanes<Unit, LANES>;
+
+// The turns whose loads are under way together.
+constexpr int BATCH = sizeof(Chunk) < 16 ? 8 : 4;
+
+// What each aligned 16 bytes of a fill become.
+struct alignas(16) Pattern {
+    Word<sizeof(Chunk)> chunks[16 / sizeof(Chunk)];
+};
 
 struct Gather {
     Index threads;
     Index row_len;
-    // How many of the loops run within a row: 2 or more.
+    // How many of the loops run within a row.
     Index inner;
     Divisor chunks_in_row;
+    Turns turns;
+    // How far a turn moves on each side, and within the row.
+    Index src_step, dst_step, row_step;
+    // The part of the source that is whole aligned words.
+    Index words_start, words_len;
+    // Whether the destination is too large to be of use in the cache.
+    Index streams;
     Index repeats;
     Index repeat_offsets[16];
     Nest nest;
 };
 
-// 16 adjacent bytes, `before` and `after` units from the ends of their run, by the widest loads that stay in it.
-__device__ inline Vector load_run(const Unit *src, Index before, Index after) {
-    if (u64(src) % 16 == 0) return *reinterpret_cast<const Vector *>(src);
-    Vector chunk = {};
-    if (UNIT < 4 && before >= 3 && after >= 4) {
-        u32 skew = u64(src) % 4;
-        const u32 *words = reinterpret_cast<const u32 *>(reinterpret_cast<const u8 *>(src) - skew);
+// A load costs the same at any width, so four bytes are picked out of as few aligned words as hold them.
+constexpr bool PICKS = UNIT == 1 && LANES == 4;
+using Picked = Either<PICKS, u32, Unit>;
+
+struct Picker {
+    Index words[LANES] = {};
+    int count = 0;
+    // Selectors: of a byte in each pair of words, and of the pair.
+    u32 bytes = 0, pairs = 0;
+
+    __device__ Picker(const Unit *src, const Place *lanes) {
 #pragma unroll
-        for (int word = 0; word < 4; word++) {
-            chunk.words[word] = __funnelshift_r(words[word], words[word + 1], 8 * skew);
+        for (int lane = 0; lane < LANES; lane++) {
+            const u32 byte = PICKS ? (u64(src) + lanes[lane].src) % 4 : 0;
+            int slot = count;
+#pragma unroll
+            for (int nth = 0; nth < lane; nth++)
+                slot = PICKS && nth < count && words[nth] == lanes[lane].src - byte ? nth : slot;
+#pragma unroll
+            for (int nth = 0; nth <= lane; nth++)
+                words[nth] = nth == slot || nth == lane ? lanes[lane].src - byte : words[nth];
+            count += slot == count;
+            bytes |= (slot % 2 * 4 + byte) << 4 * lane;
+            pairs |= (slot / 2 * 4 + lane) << 4 * lane;
         }
-    } else {
-#pragma unroll
-        for (int lane = 0; lane < LANES; lane++) set_lane(chunk, lane, src[lane]);
     }
-    return chunk;
-}
 
-// Counts through the `DEPTH` innermost loops from step `x` of the first and `y` of the second, with no division.
-template <int DEPTH> __device__ inline Vector load_counting(const Unit *src, const Axis *axes, Index x, Index y) {
-    Index next_y = axes[1].src - (axes[0].len.value - 1) * axes[0].src;
-    Index next_z = axes[2].src - axes[1].len.value * axes[1].src + next_y;
-    Index at = 0;
-    Vector chunk = {};
-#pragma unroll
-    for (int lane = 0; lane < LANES; lane++) {
-        set_lane(chunk, lane, src[Offset(at)]);
-        bool x_ends = ++x == axes[0].len.value;
-        y += x_ends;
-        bool y_ends = DEPTH > 2 && y == axes[1].len.value;
-        at += y_ends ? next_z : x_ends ? next_y : axes[0].src;
-        x = x_ends ? 0 : x;
-        y = y_ends ? 0 : y;
+    template <class Loaded> __device__ auto pick(Loaded loaded) const {
+        const auto &from = loaded.values;
+        if constexpr (!same<Loaded, Chunk>)
+            return __byte_perm(__byte_perm(from[0], from[1], bytes), __byte_perm(from[2], from[3], bytes), pairs);
+        else return loaded;
     }
-    return chunk;
-}
+};
 
-// The lanes from `first` to before `end`, each found on its own.
-__device__ inline Vector load_each(const Unit *row, const Gather &plan, Index start, int first, int end) {
-    Vector chunk = {};
-#pragma unroll
-    for (int lane = 0; lane < LANES; lane++) {
-        if (lane >= first && lane < end) set_lane(chunk, lane, row[plan.nest.locate(0, plan.inner, start + lane).src]);
-    }
-    return chunk;
-}
-
-__device__ inline Vector load(const Unit *row, const Gather &plan, Index start, int first, int end) {
-    if (LANES > 1 && end - first == LANES) {
-        const Axis *axes = plan.nest.axes;
-        Index rest = start, x = axes[0].len.split(rest), y = axes[1].len.split(rest);
-        const Unit *src = row + Offset(x * axes[0].src + y * axes[1].src) + plan.nest.locate(2, plan.inner, rest).src;
-        // Where runs are short, a warp would take both ways, and counting alone is quicker.
-        Index run = axes[0].len.value;
-        bool in_run = x + LANES <= run && (run >= 8 * LANES || run % LANES == 0);
-        if (in_run && axes[0].src == 1) return load_run(src, x, run - x - LANES);
-        if (in_run && axes[0].src == 0) {
-            Vector chunk = {};
-#pragma unroll
-            for (int lane = 0; lane < LANES; lane++) set_lane(chunk, lane, *src);
-            return chunk;
-        }
-        if (plan.inner == 2) return load_counting<2>(src, axes, x, y);
-        Index planes_left = axes[2].len.value - axes[2].len.split(rest);
-        if ((planes_left * axes[1].len.value - y) * run - x >= LANES) return load_counting<3>(src, axes, x, y);
-    }
-    return load_each(row, plan, start, first, end);
-}
-
-// With no `src` it fills, and `pattern` is what each aligned 16 bytes become.
-extern "C" __global__ void gather(const Unit *__restrict__ src, Unit *dst, const Vector pattern, const Gather plan) {
+// With no `src` it fills.
+extern "C" __global__ void gather(const Unit *__restrict__ src, Unit *dst, const __grid_constant__ Pattern pattern,
+                                  const Gather plan) {
     Index row = Index(blockIdx.x) * THREADS + threadIdx.x;
     if (row >= plan.threads) return;
-    Index chunk_in_row = plan.chunks_in_row.split(row);
-    Offsets at = plan.nest.locate(plan.inner, plan.nest.rank, row);
-    dst += at.dst;
-
-    Offset start = Offset(chunk_in_row * LANES) - Offset(u64(dst) / UNIT % LANES), left = Offset(plan.row_len) - start;
-    if (left <= 0) return;
-    int first = LANES > 1 && start < 0 ? -start : 0, end = LANES > 1 && left < LANES ? left : LANES;
-    Vector chunk = src ? load(src + at.src, plan, start, first, end) : pattern;
-
+    const Index turns = plan.turns.of(row), chunk_in_row = plan.chunks_in_row.split(row);
+    const Place origin = plan.nest.locate(plan.inner, plan.nest.rank, row);
+    dst += Offset(origin.dst);
+    const Offset start = Offset(chunk_in_row * LANES) - Offset(u64(dst) / UNIT % LANES);
     dst += start;
-    if (end - first == LANES) {
+
+    // A lane that lies before the row is found from its place in the next turn.
+    Place lanes[LANES];
+#pragma unroll
+    for (int lane = 0; lane < LANES; lane++) {
+        const Index is_early = LANES > 1 && start + lane < 0;
+        lanes[lane] = {Index(start + lane) + is_early * plan.row_step, origin.src - is_early * plan.src_step, 0};
+    }
+    locate_all(plan.nest.axes, 0, plan.inner, lanes);
+
+    const auto filling = [&] { return bit_cast<Chunk>(pattern.chunks[u64(dst) % 16 / sizeof(Chunk)]); };
+    const auto load = [&](Index turn, int lane) { return src[Offset(lanes[lane].src + turn * plan.src_step)]; };
+    const auto target = [&](Index turn, Index repeat) {
+        return dst + Offset(turn * plan.dst_step + plan.repeat_offsets[repeat]);
+    };
+    const auto is_inside = [&](Index turn, int lane) { return start + lane + turn * plan.row_step < plan.row_len; };
+
+    const auto is_whole = [&](Index turn) {
+        bool in_words = true;
+#pragma unroll
+        for (const Place &lane : lanes) in_words &= lane.src + turn * plan.src_step - plan.words_start < plan.words_len;
+        return is_inside(turn, 0) && is_inside(turn, LANES - 1) && (!PICKS || !src || in_words);
+    };
+
+    // Only the first and the last turns can hang over the ends of the row, or of the source.
+    Index first = 0, end = turns;
 #pragma unroll 1
-        for (Index repeat = 0; repeat < plan.repeats; repeat++) {
-            store(dst + Offset(plan.repeat_offsets[repeat]), chunk);
+    while (LANES > 1 && first < end) {
+        const bool is_first = !is_whole(first);
+        if (!is_first && is_whole(end - 1)) break;
+        const Index turn = is_first ? first++ : --end;
+        Chunk chunk = filling();
+#pragma unroll
+        for (int lane = 0; lane < LANES; lane++) {
+            if (src && is_inside(turn, lane)) chunk.values[lane] = load(turn, lane);
         }
-    } else {
 #pragma unroll 1
         for (Index repeat = 0; repeat < plan.repeats; repeat++) {
-            Unit *to = dst + Offset(plan.repeat_offsets[repeat]);
 #pragma unroll
             for (int lane = 0; lane < LANES; lane++) {
-                if (lane >= first && lane < end) to[lane] = get_lane<Unit>(chunk, lane);
+                if (is_inside(turn, lane)) target(turn, repeat)[lane] = chunk.values[lane];
+            }
+        }
+    }
+
+    if (!src) {
+        for (const Chunk chunk = filling(); first < end; first++) store(target(first, 0), chunk);
+        return;
+    }
+    const Picker picker(src, lanes);
+#pragma unroll 1
+    for (; first < end; first += BATCH) {
+        Lanes<Picked, LANES> loaded[BATCH] = {};
+#pragma unroll
+        for (int turn = 0; turn < BATCH; turn++) {
+#pragma unroll
+            for (int lane = 0; lane < LANES; lane++) {
+                const auto *word =
+                    reinterpret_cast<const Picked *>(src + Offset(picker.words[lane] + (first + turn) * plan.src_step));
+                if (first + turn < end && lane < picker.count) loaded[turn].values[lane] = *word;
+            }
+        }
+#pragma unroll 1
+        for (Index repeat = 0; repeat < plan.repeats; repeat++) {
+#pragma unroll
+            for (int turn = 0; turn < BATCH; turn++) {
+                if (first + turn < end) store(target(first + turn, repeat), picker.pick(loaded[turn]), plan.streams);
             }
         }
     }

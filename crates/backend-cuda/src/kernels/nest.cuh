@@ -10,36 +10,29 @@ struct alignas(16) Vector {
     u32 words[4];
 };
 
-// One 16-byte store. Left to itself, the compiler splits that of a vector that was built from lanes.
-__device__ inline void store(void *dst, const Vector &vector) {
-#ifdef __CUDA_ARCH__
-    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(dst)), "r"(vector.words[0]),
-                 "r"(vector.words[1]), "r"(vector.words[2]), "r"(vector.words[3]));
-#else
-    *static_cast<Vector *>(dst) = vector;
-#endif
-}
-
 // The type that moves `BYTES` at once.
 template <int BYTES>
 using Word = Either<BYTES == 1, u8, Either<BYTES == 2, u16, Either<BYTES == 4, u32, Either<BYTES == 8, u64, Vector>>>>;
 
-// Sets one lane of a vector, in which that is still 0. It stays in registers if `lane` is a constant.
-template <class Unit> __device__ inline void set_lane(Vector &vector, int lane, Unit value) {
-    if constexpr (sizeof(Unit) == 16) {
-        vector = value;
-    } else if constexpr (sizeof(Unit) == 8) {
-        vector.words[2 * lane] = u32(value);
-        vector.words[2 * lane + 1] = u32(value >> 32);
-    } else {
-        vector.words[lane * sizeof(Unit) / 4] += u32(value) << (lane * sizeof(Unit) % 4 * 8);
-    }
-}
+// Values that lie side by side. They stay in registers while every index is a constant.
+template <class V, int N> struct Lanes {
+    V values[N];
+};
 
-template <class Unit> __device__ inline Unit get_lane(const Vector &vector, int lane) {
-    if constexpr (sizeof(Unit) == 16) return vector;
-    else if constexpr (sizeof(Unit) == 8) return vector.words[2 * lane] | u64(vector.words[2 * lane + 1]) << 32;
-    else return Unit(vector.words[lane * sizeof(Unit) / 4] >> (lane * sizeof(Unit) % 4 * 8));
+// One store. Left to itself, the compiler splits that of a vector that was built from lanes. One that
+// `streams` is the first to leave the cache.
+template <class V> __device__ inline void store(void *dst, V value, bool streams = false) {
+    const auto word = bit_cast<Word<sizeof(V)>>(value);
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof(V) == 16) {
+        asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0;"
+                     "@p st.global.cs.v4.u32 [%0], {%1, %2, %3, %4}; @!p st.global.v4.u32 [%0], {%1, %2, %3, %4}; }"
+                     ::"l"(__cvta_generic_to_global(dst)), "r"(word.words[0]), "r"(word.words[1]), "r"(word.words[2]),
+                     "r"(word.words[3]), "r"(u32(streams)));
+        return;
+    }
+#endif
+    *static_cast<Word<sizeof(V)> *>(dst) = word;
 }
 
 struct Divisor {
@@ -60,28 +53,51 @@ struct Axis {
     Index src, dst;
 };
 
-struct Offsets {
-    Offset src, dst;
+// A step of some loops, and once it has been located, where that is on both sides.
+struct Place {
+    Index step, src, dst;
 };
+
+// Locates several steps of the loops from `first` to before `end` at once. The last loop has no end.
+template <int N> __device__ inline void locate_all(const Axis *axes, int first, int end, Place (&places)[N]) {
+#pragma unroll 1
+    for (; first < end - 1; first++) {
+        const Axis axis = axes[first];
+#pragma unroll
+        for (Place &place : places) {
+            Index at = axis.len.split(place.step);
+            place.src += at * axis.src;
+            place.dst += at * axis.dst;
+        }
+    }
+    if (first >= end) return;
+#pragma unroll
+    for (Place &place : places) {
+        place.src += place.step * axes[first].src;
+        place.dst += place.step * axes[first].dst;
+    }
+}
 
 // Loops, innermost first.
 struct Nest {
     Index rank;
     Axis axes[WIDE ? 68 : 16];
 
-    // Where a step of the loops from `first` to before `end` is.
-    __device__ Offsets locate(int first, int end, Index step) const {
-        Index src = 0, dst = 0;
-#pragma unroll 1
-        for (; first < end - 1; first++) {
-            Index at = axes[first].len.split(step);
-            src += at * axes[first].src;
-            dst += at * axes[first].dst;
-        }
-        if (first < end) {
-            src += step * axes[first].src;
-            dst += step * axes[first].dst;
-        }
-        return {Offset(src), Offset(dst)};
+    __device__ Place locate(int first, int end, Index step) const {
+        Place place[] = {{step, 0, 0}};
+        locate_all(axes, first, end, place);
+        return place[0];
+    }
+};
+
+// One loop of which the threads cover only a span, and each takes further turns a span apart.
+struct Turns {
+    Divisor below, span;
+    // The threads in the first `full` steps of the span take `count` turns, and the others one less.
+    Index count, full;
+
+    __device__ Index of(Index thread) const {
+        below.split(thread);
+        return count - (span.split(thread) >= full);
     }
 };

@@ -1,83 +1,45 @@
-// A copy whose source runs along x and whose destination runs along y, in units of `UNIT` bytes.
-// A block reads one tile into shared memory along x, and writes it along y.
-//
-// The tile is held in bands of `LANES` rows, so a band is one vector for each column. Bands lie an
-// odd number of vectors apart, which puts the same column of eight bands in different banks.
+// A copy whose source runs along x and whose destination runs along y, both in aligned words of
+// `LANES` units. A thread transposes `LANES` rows of `COLUMNS` units in its registers. Its rows are
+// one word each, or else lie end to end, as the channels of pixels do.
 
 using Unit = Word<UNIT>;
-constexpr u32 LANES = 16 / UNIT;
-constexpr int TURNS = 4;
+using Line = Lanes<Unit, LANES>;
+using Moved = Word<sizeof(Line)>;
 
 struct Transpose {
+    // From one of a thread's words to the next.
+    Index src_step, dst_step;
     Index x_len, y_len;
-    // The destination's stride along x.
-    Index x_stride;
-    // How many of the loops make up y. The others lead from one matrix to the next.
+    // A block is `1 << x_bits` threads wide. The lowest `y_bits` of a thread's number run along y, as do the top ones.
+    Index x_bits, y_bits;
+    Divisor y_blocks;
+    // How many of the loops make up y. The others make up x.
     Index inner;
-    // Whether 16 bytes that start in a tile are aligned, and stay within the matrix.
-    Index wide_loads, wide_stores;
-    Divisor columns, rows;
-    Divisor x_tiles, y_tiles;
     Nest nest;
 };
 
 extern "C" __global__ void transpose(const Unit *__restrict__ src, Unit *dst, const Transpose plan) {
-    __shared__ Vector tile[1088];
-    Unit *units = reinterpret_cast<Unit *>(tile);
-    const u32 columns = plan.columns.value, rows = plan.rows.value, pitch = columns | 1;
+    const u32 across = threadIdx.x >> plan.y_bits, low = threadIdx.x - (across << plan.y_bits);
+    Index x = blockIdx.x, y = plan.y_blocks.split(x);
+    x = x << plan.x_bits | (across & ((1u << plan.x_bits) - 1));
+    y = y * (THREADS >> plan.x_bits) + (across >> plan.x_bits << plan.y_bits) + low;
+    if (x >= plan.x_len || y >= plan.y_len) return;
+    const Place row = plan.nest.locate(0, plan.inner, y), column = plan.nest.locate(plan.inner, plan.nest.rank, x);
 
-    Index matrix = blockIdx.x;
-    Index x0 = plan.x_tiles.split(matrix) * columns, y0 = plan.y_tiles.split(matrix) * rows;
-    Offsets at = plan.nest.locate(plan.inner, plan.nest.rank, matrix);
-    src += at.src + Offset(x0);
-    dst += at.dst + Offset(x0 * plan.x_stride + y0);
-    const u32 width = plan.x_len - x0 < columns ? plan.x_len - x0 : columns;
-    const u32 height = plan.y_len - y0 < rows ? plan.y_len - y0 : rows;
-    auto place = [&](u32 x, u32 y) { return (y / LANES * pitch) * LANES + y % LANES * columns + x; };
-
-    // Loads `TURNS` values for each thread, from the tile's `first`. All start before any is needed.
-    auto load = [&](auto *into, u32 first) {
-        constexpr u32 UNITS = sizeof *into / UNIT;
-        using Value = Word<sizeof *into>;
-        Value loaded[TURNS];
-        int places[TURNS];
+    Line loaded[COLUMNS];
 #pragma unroll
-        for (int turn = 0; turn < TURNS; turn++) {
-            Index y = (first + turn * THREADS + threadIdx.x) * UNITS, x = plan.columns.split(y);
-            places[turn] = x < width && y < height ? int(place(x, y) / UNITS) : -1;
-            if (places[turn] < 0) continue;
-            loaded[turn] = *reinterpret_cast<const Value *>(src + plan.nest.locate(0, plan.inner, y0 + y).src + x);
-        }
-#pragma unroll
-        for (int turn = 0; turn < TURNS; turn++) {
-            if (places[turn] >= 0) into[places[turn]] = loaded[turn];
-        }
-    };
-    if (plan.wide_loads) {
-        load(tile, 0);
-    } else {
-#pragma unroll 1
-        for (u32 first = 0; first < columns * height; first += TURNS * THREADS) load(units, first);
+    for (int word = 0; word < COLUMNS; word++) {
+        loaded[word] =
+            bit_cast<Line>(*reinterpret_cast<const Moved *>(src + Offset(row.src + column.src + word * plan.src_step)));
     }
-    __syncthreads();
-
-    if (plan.wide_stores) {
-        // Eight threads in a row write 128 adjacent bytes.
-#pragma unroll 1
-        for (u32 vector = threadIdx.x; vector < columns * rows / LANES; vector += THREADS) {
-            Index octet = vector / 8, x = plan.columns.split(octet);
-            u32 y = (octet * 8 + vector % 8) * LANES;
-            if (x >= width || y >= height) continue;
-            Vector chunk = {};
 #pragma unroll
-            for (u32 lane = 0; lane < LANES; lane++) set_lane(chunk, lane, units[place(x, y) + lane * columns]);
-            store(dst + Offset(x * plan.x_stride + y), chunk);
+    for (int word = 0; word < COLUMNS; word++) {
+        Line line;
+#pragma unroll
+        for (int lane = 0; lane < LANES; lane++) {
+            const int at = lane * COLUMNS + word;
+            line.values[lane] = loaded[at / LANES].values[at % LANES];
         }
-    } else {
-#pragma unroll 1
-        for (u32 unit = threadIdx.x; unit < width * rows; unit += THREADS) {
-            Index x = unit, y = plan.rows.split(x);
-            if (y < height) dst[Offset(x * plan.x_stride + y)] = units[place(x, y)];
-        }
+        store(dst + Offset(row.dst + column.dst + word * plan.dst_step), line);
     }
 }

@@ -5,14 +5,17 @@ use std::mem::offset_of;
 
 use axten_accessor::RawAccessor;
 use axten_backend_cuda::__private::{compile_cached, listed_instances, nvrtc_version};
-use axten_backend_cuda::{Instance, Parameter, Program, source};
+use axten_backend_cuda::{Program, source};
 use axten_tensor_core::{DType, ErrorKind, Result};
 
 use crate::needed;
 
 static EMPTY: Program = Program::new("empty", source! { r#"extern "C" __global__ void empty() {}"# });
 
-fn all_compile(instances: Vec<Instance<'static>>) {
+#[test]
+fn each_kernel_compiles() {
+    let Some(_) = needed(nvrtc_version()) else { return };
+    let instances = listed_instances();
     assert!(instances.iter().any(|instance| instance.entry() == "reduce"), "other crates' kernels are listed");
     let compile = |half: usize| {
         for instance in instances.iter().skip(half).step_by(2) {
@@ -27,27 +30,6 @@ fn all_compile(instances: Vec<Instance<'static>>) {
         scope.spawn(|| compile(0));
         compile(1);
     });
-}
-
-/// Casts are too many to compile on each run, so each dtype is taken once as source and once as destination.
-#[test]
-fn each_kernel_compiles() {
-    let Some(_) = needed(nvrtc_version()) else { return };
-    let mut instances = listed_instances();
-    instances.retain(|instance| match (instance.entry(), instance.values()) {
-        ("convert", &[Parameter::Type(from), Parameter::Type(to), Parameter::Int(wide)]) => {
-            (from as usize + 7) % DType::ALL.len() == to as usize && wide == from as i32 % 2
-        }
-        _ => true,
-    });
-    all_compile(instances);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn each_pair_of_dtypes_compiles_too() {
-    let Some(_) = needed(nvrtc_version()) else { return };
-    all_compile(listed_instances());
 }
 
 #[test]

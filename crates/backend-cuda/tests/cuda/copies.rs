@@ -4,21 +4,21 @@ use axten_ops_reduce::SumExt;
 use axten_tensor_core::{DType, Device, Result, Tensor};
 use fastrand::Rng;
 
-const WIDTHS: [DType; 5] = [DType::U8, DType::U16, DType::U32, DType::U64, DType::Complex128];
+pub const WIDTHS: [DType; 5] = [DType::U8, DType::U16, DType::U32, DType::U64, DType::Complex128];
 
-fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Tensor> {
+pub fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Tensor> {
     let mut bytes = vec![0; shape.iter().product::<usize>() * dtype.size()];
     rng.fill(&mut bytes);
     Tensor::from_bytes(&bytes, shape, dtype)
 }
 
-fn agrees(gpu: &Device, x: &Tensor, what: &str, op: impl Fn(&Tensor) -> Result<Tensor>) -> Result<()> {
+pub fn agrees(gpu: &Device, x: &Tensor, what: &str, op: impl Fn(&Tensor) -> Result<Tensor>) -> Result<()> {
     assert!(op(&x.to_device(gpu)?)?.to_bytes()? == op(x)?.to_bytes()?, "{what} of {x:?}");
     Ok(())
 }
 
 /// Copies `x` to `skip` elements into each row of a larger tensor, so that stray writes show.
-fn copied_inside(x: &Tensor, skip: usize) -> Result<Tensor> {
+pub fn copied_inside(x: &Tensor, skip: usize) -> Result<Tensor> {
     let mut shape = x.shape().to_vec();
     shape[x.rank() - 1] += 2 * skip;
     let mut out = Tensor::zeros_on(shape, x.dtype(), x.device())?;
@@ -30,7 +30,16 @@ fn copied_inside(x: &Tensor, skip: usize) -> Result<Tensor> {
 fn transposes() -> Result<()> {
     let (Some(gpu), mut rng) = (crate::gpu(), Rng::with_seed(1)) else { return Ok(()) };
     for dtype in WIDTHS {
-        for shape in [&[144, 160][..], &[131, 67], &[6000, 3], &[1001, 2], &[4, 5, 16, 16], &[2, 80, 48]] {
+        for shape in [
+            &[144, 160][..],
+            &[131, 67],
+            &[6000, 3],
+            &[1001, 2],
+            &[40, 136],
+            &[70, 50, 3],
+            &[4, 5, 16, 16],
+            &[2, 80, 48],
+        ] {
             let x = random(&mut rng, shape, dtype)?;
             let reversed: Vec<usize> = (0..shape.len()).rev().collect();
             agrees(&gpu, &x, "reversed axes", |x| x.permute(&reversed)?.copy())?;

@@ -4,6 +4,7 @@ mod compiler;
 mod copies;
 mod elementwise;
 mod kernels;
+mod large;
 mod missing;
 mod streams;
 

@@ -4,6 +4,8 @@
 //! of every other axis. So the description stays small, and the pieces of any box of the output can be
 //! listed without looking at the rest.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 #[cfg(feature = "cpu")]
 mod slabs;
 mod span;
@@ -53,6 +55,12 @@ pub(crate) unsafe fn assemble(
         if let Some(slabs) = slabs::Slabs::of(&pieces) {
             return slabs.write();
         }
+    }
+    #[cfg(feature = "cuda")]
+    if out.device().name() == "cuda"
+        && let Some(together) = cuda::Together::of(&pieces)?
+    {
+        return together.write();
     }
     // SAFETY: nothing else reaches `out`.
     unsafe { pieces.write(&out.shape().iter().map(|&extent| 0..extent).collect::<Dims<_>>()) }

@@ -15,6 +15,13 @@ using W = Wide<A>;
 
 constexpr int LANES = 32, THREADS = 256;
 
+// As many elements as make one 16-byte load of `b`, which is no wider than `a`.
+constexpr int RUN = 16 / sizeof(B);
+
+template <class V> struct alignas(16) Run {
+    V values[RUN];
+};
+
 // For a few rows, with the columns of `b` contiguous: a warp reads one column, and makes one output.
 __device__ inline void dots(Product p) {
     i64 at = thread_index() / LANES, lane = threadIdx.x % LANES;
@@ -23,8 +30,19 @@ __device__ inline void dots(Product p) {
     const A *a = p.a + item * p.batch.a + row * p.rows.a;
     const B *b = p.b + item * p.batch.b + column * p.columns.b;
     W sum = 0;
+    i64 done = 0;
+    if (p.depth.a == 1 && (u64(a) | u64(b)) % 16 == 0) {
+        done = p.depth.len / RUN * RUN;
 #pragma unroll 4
-    for (i64 k = lane; k < p.depth.len; k += LANES) sum += W(a[k * p.depth.a]) * W(b[k]);
+        for (i64 k = lane * RUN; k < done; k += LANES * RUN) {
+            const Run<A> left = *reinterpret_cast<const Run<A> *>(a + k);
+            const Run<B> right = *reinterpret_cast<const Run<B> *>(b + k);
+#pragma unroll
+            for (int nth = 0; nth < RUN; nth++) sum += W(left.values[nth]) * W(right.values[nth]);
+        }
+    }
+#pragma unroll 4
+    for (i64 k = done + lane; k < p.depth.len; k += LANES) sum += W(a[k * p.depth.a]) * W(b[k]);
     for (int by = LANES / 2; by > 0; by /= 2) sum += __shfl_down_sync(~0u, sum, by);
     if (lane == 0) p.out[item * p.batch.out + row * p.rows.out + column * p.columns.out] = sum;
 }

@@ -1,6 +1,8 @@
-// The passes of the index ops. Each thread takes one step of the loops. `mod.rs` is the other half.
+// The passes of the index ops. `mod.rs` is the other half. A thread takes `EACH` steps of the loops, and
+// does each stage for all of them, so that their loads are under way together.
 
 using Index = Either<WIDE != 0, u64, u32>;
+using Offset = Either<WIDE != 0, i64, i32>;
 
 struct alignas(16) Vector {
     u32 words[4];
@@ -8,7 +10,9 @@ struct alignas(16) Vector {
 
 using Word = Either<BYTES == 1, u8, Either<BYTES == 2, u16, Either<BYTES == 4, u32, Either<BYTES == 8, u64, Vector>>>>;
 
-enum Pass : i64 { CHECK, READ, CLAIM, WRITE };
+enum Pass { CHECK, READ, CLAIM, WRITE };
+
+constexpr int THREADS = 256, EACH = 4;
 
 struct Loop {
     i64 len, table, index, dense, claim;
@@ -19,57 +23,90 @@ struct Job {
     const void *indices;
     Word *dense;
     Index *claims;
-    Pass pass;
     i64 steps, extent, stride, index_width, ordered, rank, wide;
     Loop loops[WIDE ? 64 : 6];
 
-    __device__ i64 index(i64 at) const {
-        return index_width == 4 ? static_cast<const i32 *>(indices)[at] : static_cast<const i64 *>(indices)[at];
+    __device__ i64 index(Index at) const {
+        return index_width == 4 ? static_cast<const i32 *>(indices)[Offset(at)]
+                                : static_cast<const i64 *>(indices)[Offset(at)];
     }
 
     // The position that an index names, or -1 if it is out of range.
-    __device__ i64 position(i64 at) const {
-        i64 given = index(at), found = given < 0 ? given + extent : given;
+    __device__ Offset position(i64 given) const {
+        i64 found = given < 0 ? given + extent : given;
         return u64(found) < u64(extent) ? found : -1;
     }
 };
 
-extern "C" __global__ void lookup(IndexFault fault, const Job job) {
-    if (thread_index() >= job.steps) return;
-    Index rest = Index(thread_index()), turn = 0;
-    i64 table = 0, index = 0, dense = 0, claim = 0;
+// Strides are signed, and sums of them are held unsigned so that they wrap.
+struct Step {
+    Index rest, table, index, dense, claim, turn;
+    bool is_due;
+    i64 given;
+    Word word;
+};
+
+// Whether no later turn of the ordered loop names the same position.
+__device__ inline bool is_last(const Job &job, const Step &step, Offset position) {
+    if (job.claims) return job.claims[step.claim + position] == step.turn;
+    if (job.ordered < 0) return true;
+    const Loop &loop = job.loops[job.ordered];
+    for (Index later = 1; later < Index(loop.len) - step.turn; later++) {
+        if (job.position(job.index(step.index + later * Index(loop.index))) == position) return false;
+    }
+    return true;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) lookup(IndexFault fault, const Job job) {
+    Step steps[EACH] = {};
+#pragma unroll
+    for (int nth = 0; nth < EACH; nth++) {
+        const Index number = (Index(blockIdx.x) * EACH + nth) * THREADS + threadIdx.x;
+        steps[nth].is_due = number < Index(job.steps);
+        steps[nth].rest = steps[nth].is_due ? number : 0;
+    }
 #pragma unroll 1
     for (int nth = 0; nth < job.rank; nth++) {
-        const Loop &loop = job.loops[nth];
-        Index outer = nth + 1 < job.rank ? rest / Index(loop.len) : 0, at = rest - outer * Index(loop.len);
-        rest = outer;
-        table += i64(at) * loop.table;
-        index += i64(at) * loop.index;
-        dense += i64(at) * loop.dense;
-        claim += i64(at) * loop.claim;
-        if (nth == job.ordered) turn = at;
-    }
-    i64 position = job.position(index);
-    if (position < 0) {
-        if (job.pass == READ) job.dense[dense] = Word();
-        else if (job.pass == CHECK && job.claims) atomicMax(job.claims, Index(1));
-        else if (job.pass == CHECK) fault.report(job.index(index), dense, job.extent);
-        return;
-    }
-    table += position * job.stride;
-    if (job.pass == READ) {
-        job.dense[dense] = job.table[table];
-    } else if (job.pass == CLAIM) {
-        atomicMax(job.claims + claim + position, turn);
-    } else if (job.pass == WRITE) {
-        if (job.claims) {
-            if (job.claims[claim + position] != turn) return;
-        } else if (job.ordered >= 0) {
-            const Loop &loop = job.loops[job.ordered];
-            for (i64 later = 1; later < loop.len - i64(turn); later++) {
-                if (job.position(index + later * loop.index) == position) return;
-            }
+        const Loop loop = job.loops[nth];
+        const auto advance = [&](Step &step, Index at) {
+            step.table += at * Index(loop.table);
+            step.index += at * Index(loop.index);
+            step.dense += at * Index(loop.dense);
+            step.claim += at * Index(loop.claim);
+            if (nth == job.ordered) step.turn = at;
+        };
+        if (nth + 1 == job.rank) {
+#pragma unroll
+            for (Step &step : steps) advance(step, step.rest);
+            break;
         }
-        job.table[table] = job.dense[dense];
+#pragma unroll
+        for (Step &step : steps) {
+            advance(step, step.rest % Index(loop.len));
+            step.rest /= Index(loop.len);
+        }
+    }
+#pragma unroll
+    for (Step &step : steps) step.given = job.index(step.index);
+
+#pragma unroll
+    for (Step &step : steps) {
+        const Offset position = job.position(step.given);
+        step.table += position * Index(job.stride);
+        if (PASS == CHECK && step.is_due && position < 0) {
+            if (job.claims) atomicMax(job.claims, Index(1));
+            else fault.report(step.given, step.dense, job.extent);
+        }
+        if (PASS == READ && position >= 0) step.word = job.table[Offset(step.table)];
+        if (PASS == CLAIM && step.is_due && position >= 0) atomicMax(job.claims + (step.claim + position), step.turn);
+        if (PASS == WRITE) {
+            step.word = job.dense[Offset(step.dense)];
+            step.is_due = step.is_due && position >= 0 && is_last(job, step, position);
+        }
+    }
+#pragma unroll
+    for (const Step &step : steps) {
+        if (PASS == READ && step.is_due) job.dense[Offset(step.dense)] = step.word;
+        if (PASS == WRITE && step.is_due) job.table[Offset(step.table)] = step.word;
     }
 }

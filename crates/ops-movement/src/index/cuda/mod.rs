@@ -7,18 +7,25 @@ use axten_tensor_core::{DType, Device, Dims, Layout, MAX_RANK, Memory, Result, T
 
 use super::lookup::{Lookup, Operand};
 
-static LOOKUP: Program = Program::new("lookup", source!(file "lookup.cu")).parameters(&["BYTES", "WIDE"]);
+static LOOKUP: Program = Program::new("lookup", source!(file "lookup.cu")).parameters(&["PASS", "BYTES", "WIDE"]);
 
-list_instances!([1, 2, 4, 8, 16].into_iter().flat_map(|word| [false, true].map(|wide| instance(word, wide))));
+list_instances!(
+    [(Pass::Check, 16), (Pass::Read, 1), (Pass::Read, 16), (Pass::Claim, 16), (Pass::Write, 2)]
+        .into_iter()
+        .flat_map(|(pass, word)| [false, true].map(|wide| instance(pass, word, wide)))
+);
 
-fn instance(word: usize, wide: bool) -> Instance<'static> {
-    LOOKUP.instance([word as i32, wide.into()])
+fn instance(pass: Pass, word: usize, wide: bool) -> Instance<'static> {
+    LOOKUP.instance([pass as i32, word as i32, wide.into()])
 }
+
+/// The steps that a thread takes, as in `lookup.cu`.
+const EACH: usize = 4;
 
 /// The most loops with 32-bit counters, as in `lookup.cu`. It is low, since a launch copies them all.
 const NARROW_RANK: usize = 6;
 
-/// The most that one thread moves, with one load and one store.
+/// The most that a step moves, with one load and one store.
 const WIDEST_WORD: usize = 16;
 
 /// Among up to this many indices, a write looks through the later ones for its like. Among more, they
@@ -26,7 +33,6 @@ const WIDEST_WORD: usize = 16;
 const FEW_TURNS: i64 = 32;
 
 #[derive(Clone, Copy)]
-#[repr(i64)]
 enum Pass {
     /// Finds an index out of range. The dense side counts positions.
     Check,
@@ -55,7 +61,6 @@ struct Job {
     dense: u64,
     /// The claims, or for a check the flag that says that it failed; or 0.
     claims: u64,
-    pass: Pass,
     steps: i64,
     extent: i64,
     stride: i64,
@@ -70,16 +75,15 @@ struct Job {
 }
 
 impl Job {
-    fn new(pass: Pass, indices: &TensorRef<'_>, extent: usize, loops: impl Iterator<Item = Loop>) -> Result<Self> {
+    fn new(indices: &TensorRef<'_>, extent: usize, stride: i64, loops: impl Iterator<Item = Loop>) -> Result<Self> {
         let mut job = Self {
             table: 0,
             indices: indices.data_ptr()?.addr().get() as u64,
             dense: 0,
             claims: 0,
-            pass,
             steps: 1,
             extent: extent as i64,
-            stride: 0,
+            stride,
             index_width: indices.element_size() as i64,
             ordered: -1,
             rank: 0,
@@ -89,7 +93,18 @@ impl Job {
         for (slot, each) in job.loops.iter_mut().zip(loops.filter(|each| each.len > 1)) {
             (*slot, job.rank, job.steps) = (each, job.rank + 1, job.steps * each.len);
         }
-        job.wide = (job.rank as usize > NARROW_RANK || job.steps > u32::MAX.into()).into();
+        let loops = &job.loops[..job.rank as usize];
+        let reach =
+            |stride: fn(&Loop) -> i64| loops.iter().map(|each| (each.len - 1) * stride(each).abs()).sum::<i64>();
+        let table = reach(|each| each.table) + (job.extent - 1) * stride.abs();
+        let counts = [
+            job.steps,
+            table,
+            reach(|each| each.index),
+            reach(|each| each.dense),
+            reach(|each| each.claim) + job.extent,
+        ];
+        job.wide = (loops.len() > NARROW_RANK || counts.iter().any(|&count| count > i32::MAX.into())).into();
         Ok(job)
     }
 
@@ -98,7 +113,7 @@ impl Job {
         for each in self.loops[..self.rank as usize].iter_mut().filter(|each| each.table != 0 && each.claim == 0) {
             (self.steps, each.len) = (self.steps / each.len, 1);
         }
-        Self { pass: Pass::Claim, ..self }
+        self
     }
 
     /// Gives it `len` counters to work in, which start at 0.
@@ -113,11 +128,11 @@ impl Job {
     /// # Safety
     ///
     /// With indices in range, its pass stays within `uses`, and writes only those that say so.
-    unsafe fn launch(&self, word: usize, device: &Device, uses: &[(Memory<'_>, Access)]) -> Result<()> {
-        let (fault, grid) = (IndexFault::of(device)?, Grid::covering(self.steps as usize)?);
+    unsafe fn launch(&self, pass: Pass, word: usize, device: &Device, uses: &[(Memory<'_>, Access)]) -> Result<()> {
+        let (fault, grid) = (IndexFault::of(device)?, Grid::covering((self.steps as usize).div_ceil(EACH))?);
         // SAFETY: these are the kernel's parameters, and only one thread writes each word.
         Stream::current(device)?.enqueue(uses, |_| unsafe {
-            instance(word, self.wide != 0).launch(device, grid, &[&fault, &ByValue(*self)])
+            instance(pass, word, self.wide != 0).launch(device, grid, &[&fault, &ByValue(*self)])
         })
     }
 }
@@ -137,10 +152,10 @@ pub(super) fn all_in_range(indices: &TensorRef<'_>, extent: usize, may_wait: boo
         dense: dense as i64,
         ..Loop::default()
     });
-    let (mut job, read) = (Job::new(Pass::Check, indices, extent, loops)?, (indices.memory()?, Access::Read));
+    let (mut job, read) = (Job::new(indices, extent, 0, loops)?, (indices.memory()?, Access::Read));
     if !may_wait {
         // SAFETY: it only reads the indices.
-        return unsafe { job.launch(WIDEST_WORD, device, &[read]) }.map(|()| true);
+        return unsafe { job.launch(Pass::Check, WIDEST_WORD, device, &[read]) }.map(|()| true);
     }
     ensure!(
         !Stream::current(device)?.is_capturing()?,
@@ -150,7 +165,7 @@ pub(super) fn all_in_range(indices: &TensorRef<'_>, extent: usize, may_wait: boo
     );
     let failed = job.lend_counters(1, device)?;
     // SAFETY: it reads the indices, and writes the flag.
-    unsafe { job.launch(WIDEST_WORD, device, &[read, (failed.memory()?, Access::Write)])? };
+    unsafe { job.launch(Pass::Check, WIDEST_WORD, device, &[read, (failed.memory()?, Access::Write)])? };
     Ok(failed.to_bytes()?.iter().all(|&byte| byte == 0))
 }
 
@@ -181,10 +196,8 @@ pub(super) unsafe fn run(
         loops.push(Loop { len, table: in_words(each.table), index, dense: in_words(each.dense), claim });
         claims *= if is_apart { each.len } else { 1 };
     }
-    let mut job =
-        Job::new(if writes { Pass::Write } else { Pass::Read }, indices, lookup.extent, loops.iter().copied())?;
+    let mut job = Job::new(indices, lookup.extent, in_words(lookup.stride), loops.iter().copied())?;
     (job.table, job.dense) = (table.first.addr().get() as u64, dense.first.addr().get() as u64);
-    job.stride = in_words(lookup.stride);
 
     let access = |is_written| if is_written { Access::Write } else { Access::Read };
     let read = (indices.memory()?, Access::Read);
@@ -193,12 +206,12 @@ pub(super) unsafe fn run(
     job.ordered = ordered.map_or(-1, |nth| nth as i64);
     if ordered.is_none_or(|nth| job.loops[nth].len <= FEW_TURNS) {
         // SAFETY: the caller's promise carries over.
-        return unsafe { job.launch(word, device, &uses) };
+        return unsafe { job.launch(if writes { Pass::Write } else { Pass::Read }, word, device, &uses) };
     }
     let claims = job.lend_counters(claims, device)?;
     // SAFETY: the caller's promise carries over, and there is a claim for each position in each step that is apart.
     unsafe {
-        job.claiming().launch(word, device, &[read, (claims.memory()?, Access::Write)])?;
-        job.launch(word, device, &[uses[0], uses[1], uses[2], (claims.memory()?, Access::Read)])
+        job.claiming().launch(Pass::Claim, WIDEST_WORD, device, &[read, (claims.memory()?, Access::Write)])?;
+        job.launch(Pass::Write, word, device, &[uses[0], uses[1], uses[2], (claims.memory()?, Access::Read)])
     }
 }
