@@ -164,7 +164,7 @@ impl Context {
 
     /// Runs `body` with this context current, and then puts back any other that the thread had.
     #[inline]
-    pub fn within<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    fn within<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
         // SAFETY: the first call writes the context, and the others are given live ones.
         unsafe {
             let before = written(|context| call!(cuCtxGetCurrent(context)))?;
@@ -179,10 +179,10 @@ impl Context {
         }
     }
 
-    /// As [`within`](Self::within), and beside any capture. One in the global mode, on any thread, is otherwise
+    /// As `within`, and beside any capture. One in the global mode, on any thread, is otherwise
     /// spoilt by a query or a wait for another stream.
     #[inline]
-    fn relaxed<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub fn relaxed<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
         let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: each call swaps the thread's mode with this one.
         self.within(|| unsafe {

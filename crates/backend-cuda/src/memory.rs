@@ -46,7 +46,7 @@ impl Block {
             return Ok(Self::new(stream, NOWHERE, Origin::Empty));
         }
         ensure!(
-            !stream.is_capturing()?,
+            stream.may_allocate()?,
             Device,
             "memory cannot be allocated while you capture your own stream; use an `_into` call, or `Graph::capture`"
         );

@@ -65,7 +65,7 @@ impl Reduction {
         Self(Program::new("reduce", reducer).parameters(names).followed_by(loop_source!("reduce")))
     }
 
-    /// Its kernels for two dtypes and any layout, with 32-bit and with 64-bit indices.
+    /// Its kernels for two dtypes, with 32-bit and with 64-bit indices. Long reductions get variants of them.
     pub fn instances(&self, input: DType, output: DType) -> [Instance<'_>; 2] {
         [false, true].map(|wide| self.instance([input, output], false, Batch::PLAIN, wide))
     }

@@ -137,13 +137,18 @@ impl Stream {
     /// It runs with the device's context current, and `uses` lists the memory that it touches.
     pub fn enqueue<R>(&self, uses: &[(Memory<'_>, Access)], work: impl FnOnce(RawStream) -> Result<R>) -> Result<R> {
         let uses = uses.iter().map(|&(memory, access)| Ok((self.block_of(memory)?, access)));
-        self.submit(&uses.collect::<Result<Vec<_>>>()?, |queue| self.gpu().context.within(|| work(queue.raw())))
+        self.submit(&uses.collect::<Result<Vec<_>>>()?, |queue| self.gpu().context.relaxed(|| work(queue.raw())))
     }
 
     /// Whether its work is being recorded in a graph, and not run.
     #[inline]
     pub fn is_capturing(&self) -> Result<bool> {
         if self.is_foreign() { self.queue().is_capturing() } else { Ok(self.recorder().is_on()) }
+    }
+
+    /// Whether tensors can be made on it now. They cannot while you capture it with the driver's calls.
+    pub fn may_allocate(&self) -> Result<bool> {
+        Ok(!(self.is_foreign() && self.is_capturing()?))
     }
 
     pub(crate) fn new_on(gpu: &'static Gpu) -> Result<Self> {

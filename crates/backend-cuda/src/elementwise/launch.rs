@@ -86,13 +86,14 @@ impl Sides {
     }
 
     /// The loop along which an input runs, if that is not the output's, and the cache cannot hide it, as it does
-    /// with short rows, or the few channels of an image.
+    /// with short rows, small matrices, or the few channels of an image.
     fn crossing_loop(&self, axes: &[MapAxis]) -> Option<usize> {
         (1..self.count).find_map(|side| {
             let moving = axes.iter().enumerate().filter(|(_, axis)| axis.strides[side] != 0);
             let (nearest, _) = moving.min_by_key(|(_, axis)| axis.strides[side].unsigned_abs())?;
             let reach = axes[..=nearest].iter().map(|axis| axis.len).product::<usize>() * self.dtypes[side].size();
-            let is_hidden = axes[0].len < 8 || axes[nearest].len <= 4 && reach <= CACHED;
+            let (x, y) = (axes[0].len, axes[nearest].len);
+            let is_hidden = x < 8 || x * y <= TILE / 4 || y <= 4 && reach <= CACHED;
             (nearest > 0 && axes[0].strides[side] != 0 && !is_hidden).then_some(nearest)
         })
     }

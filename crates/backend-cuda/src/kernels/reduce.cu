@@ -110,10 +110,13 @@ __device__ inline void add_batch(Totals &totals, const Place *origins, Index fir
         for (int nth = 0; nth < DEPTH; nth++) {
             const Run run = bit_cast<Run>(loaded[group][nth]);
             Acc terms[TERMS];
+            runs[nth] = Reducer::empty();
+            if (!exists(nth)) continue;
 #pragma unroll
-            for (int term = 0; term < TERMS; term++)
+            for (int term = 0; term < TERMS; term++) {
                 terms[term] = lift(run.values[output + term], places[nth].dst + term * plan.lane_step);
-            runs[nth] = exists(nth) ? combine_all(terms) : Reducer::empty();
+            }
+            runs[nth] = combine_all(terms);
         }
         total = Reducer::combine(total, combine_all(runs));
     });

@@ -53,7 +53,10 @@ fn a_reducer_sees_positions_and_the_count() -> Result<()> {
         struct Reducer {
             using Acc = i64;
             __device__ static Acc empty() { return 0; }
-            __device__ static Acc lift(T value, i64 position) { return value * position; }
+            __device__ static Acc lift(T value, i64 position) {
+                if (position >= 6) __trap();
+                return value * position;
+            }
             __device__ static Acc combine(Acc a, Acc b) { return a + b; }
             __device__ static Acc finish(Acc total, i64 count) { return total * 100 + count; }
         };"# });

@@ -2,6 +2,7 @@
 //!
 //! The stand-in has time for a few rounds. With `AXTEN_SUITE_SIZE=large` there are many, and larger ones.
 
+use axten_backend_cuda::Graph;
 use axten_ops_math::methods::*;
 use axten_ops_movement::{PadExt, RepeatInterleaveExt, RollExt, cat};
 use axten_ops_reduce::{ArgmaxExt, SumExt};
@@ -98,10 +99,24 @@ fn reductions() -> Result<()> {
 }
 
 #[test]
-fn a_sum_does_not_depend_on_the_address() -> Result<()> {
+fn sums_and_products_do_not_depend_on_addresses() -> Result<()> {
     let Some(gpu) = crate::gpu() else { return Ok(()) };
     let x = Tensor::arange(40_001, DType::F32)?.sin()?.to_device(&gpu)?.slice(0, 1.., 1)?;
     assert_eq!(x.sum(.., false)?.to_bytes()?, x.copy()?.sum(.., false)?.to_bytes()?);
+    let row = x.narrow(0, 0, 1001)?.copy()?;
+    let weights = row.to_dtype(DType::F16)?.broadcast_to([9, 1001])?.copy()?.transpose(0, 1)?;
+    let dots = row.matmul(weights)?.to_vec::<f32>()?;
+    assert_eq!(dots, [dots[0]; 9]);
+    Ok(())
+}
+
+#[test]
+fn a_long_softmax_replays_to_the_same_bits() -> Result<()> {
+    let Some(gpu) = crate::gpu() else { return Ok(()) };
+    let x = Tensor::arange(40_000, DType::F32)?.sin()?.to_device(&gpu)?;
+    let (due, mut y) = (x.softmax(0)?, x.copy()?);
+    Graph::capture(&gpu, || y.softmax_in_place(0))?.launch()?;
+    assert!(y == due);
     Ok(())
 }
 

@@ -135,10 +135,9 @@ fn launch(dtype: DType, [x, out]: [&dyn Argument; 2], shape: [usize; 3], rows: R
         unsafe { instance(dtype, each, run).launch(device, grid, &[x, out, &totals, &lanes.ilog2(), &(pass as u32)]) }
     };
 
-    // A stream that its owner captures cannot allocate.
     let (parts, stream) =
         (len.div_ceil(lanes * each).min(ENOUGH_BLOCKS / grid.blocks[0] as usize), Stream::current(device)?);
-    if parts < 2 || stream.is_capturing()? {
+    if parts < 2 || !stream.may_allocate()? {
         return launch(grid, 0, Pass::Both);
     }
     grid.blocks[1] = parts as u32;

@@ -30,9 +30,9 @@ __device__ inline void dots(Product p) {
     const A *a = p.a + item * p.batch.a + row * p.rows.a;
     const B *b = p.b + item * p.batch.b + column * p.columns.b;
     W sum = 0;
-    i64 done = 0;
+    // Alignment decides only how a run is loaded, so that the sum does not depend on addresses.
+    const i64 done = p.depth.len / RUN * RUN;
     if (p.depth.a == 1 && (u64(a) | u64(b)) % 16 == 0) {
-        done = p.depth.len / RUN * RUN;
 #pragma unroll 4
         for (i64 k = lane * RUN; k < done; k += LANES * RUN) {
             const Run<A> left = *reinterpret_cast<const Run<A> *>(a + k);
@@ -40,8 +40,12 @@ __device__ inline void dots(Product p) {
 #pragma unroll
             for (int nth = 0; nth < RUN; nth++) sum += W(left.values[nth]) * W(right.values[nth]);
         }
+    } else {
+        for (i64 k = lane * RUN; k < done; k += LANES * RUN) {
+#pragma unroll
+            for (int nth = 0; nth < RUN; nth++) sum += W(a[(k + nth) * p.depth.a]) * W(b[k + nth]);
+        }
     }
-#pragma unroll 4
     for (i64 k = done + lane; k < p.depth.len; k += LANES) sum += W(a[k * p.depth.a]) * W(b[k]);
     for (int by = LANES / 2; by > 0; by /= 2) sum += __shfl_down_sync(~0u, sum, by);
     if (lane == 0) p.out[item * p.batch.out + row * p.rows.out + column * p.columns.out] = sum;

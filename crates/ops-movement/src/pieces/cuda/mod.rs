@@ -96,7 +96,7 @@ impl<'a> Together<'a> {
         };
         if count < 2
             || pieces.spans.iter().any(|span| span.times > 1)
-            || pieces.cuts.len() > 1 && pieces.spans.len() > INPUTS
+            || pieces.cuts.len() > 1 && (pieces.spans.len() > INPUTS || pieces.inputs.len() > 1)
             || reach(out.shape(), out.strides()) >= LIMIT
             || inputs().any(|input| reach(input.shape(), input.strides()) >= LIMIT)
         {
@@ -143,9 +143,9 @@ impl<'a> Together<'a> {
         let run = inside.map(|each| each.len).product::<usize>() * cut.len * width / cut.spans.map_or(1, <[_]>::len);
         let is_transposed = |input: &TensorRef<'_>| {
             let strides = loops.iter().map(|each| stride(input, each).unsigned_abs()).filter(|&stride| stride > 0);
-            !strides.is_sorted()
+            input.numel() * width >= LARGE_PIECE && !strides.is_sorted()
         };
-        let apart = bytes >= LARGE_PIECE && (run >= LONG_RUN && word == 1 || inputs().any(is_transposed));
+        let apart = bytes >= LARGE_PIECE && run >= LONG_RUN && word == 1 || inputs().any(is_transposed);
         Ok((!apart && loops.len() <= RANK && word >= width).then_some(Self { pieces, loops, lanes: word / width }))
     }
 
