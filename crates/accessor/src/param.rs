@@ -1,8 +1,7 @@
 //! Accessors as a kernel's parameters.
 
 use axten_tensor_core::{
-    Arg, Element, FromArg, KernelCall, KernelParam, Layout, Output, OutputKind, ParamKind, Result, Role, TensorMut,
-    TensorRef,
+    Arg, Element, FromArg, KernelCall, KernelParam, Layout, OutputKind, ParamKind, Result, Role, TensorMut, TensorRef,
 };
 
 use crate::open::Form;
@@ -23,8 +22,13 @@ macro_rules! parameters {
             const ROLE: Role = Role::Output(OutputKind::Tensor);
 
             #[inline]
+            fn check_output(call: &KernelCall<'a>, position: usize) -> Result<()> {
+                check::<Self>(call, position, 1)
+            }
+
+            #[inline]
             fn take(call: &mut KernelCall<'a>, _: usize) -> Result<Self> {
-                zeroed(checked::<Self>(call.next_output()?)?)
+                call.next_output()?.zeroed()?.open()
             }
         }
 
@@ -32,10 +36,12 @@ macro_rules! parameters {
         impl<'a, $($generics)*> KernelParam<'a, ReadWrite> for Vec<$output> {
             const ROLE: Role = Role::Output(OutputKind::TensorList);
 
+            fn check_output(call: &KernelCall<'a>, position: usize) -> Result<()> {
+                check::<$output>(call, position, usize::MAX)
+            }
+
             fn take(call: &mut KernelCall<'a>, index: usize) -> Result<Self> {
-                let outputs = <Vec<Output<'a>> as KernelParam<'a>>::take(call, index)?;
-                let outputs = outputs.into_iter().map(checked::<$output>).collect::<Result<Vec<_>>>()?;
-                outputs.into_iter().map(zeroed).collect()
+                <Vec<TensorMut<'a>> as KernelParam<'a>>::take(call, index)?.into_iter().map(IntoAccessor::open).collect()
             }
         }
     )*};
@@ -46,36 +52,15 @@ parameters! {
     [T: Element, const N: usize, I: PackedIndex] PackedAccessor<'a, T, N, I>, PackedAccessorMut<'a, T, N, I>;
 }
 
-/// An output that can have the kernel's accessor, and has been neither written nor allocated.
-enum Checked<'a> {
-    Given(TensorMut<'a>),
-    New(Output<'a>),
-}
-
+/// Checks that `count` outputs from `position` can have the accessor `A`, and neither writes nor allocates a new one.
 #[inline]
-fn checked<'a, A: Form<'a>>(output: Output<'a>) -> Result<Checked<'a>> {
-    let (meta, device) = (output.meta(), output.device());
-    let check = || {
-        let shape = meta.known_shape().map_err(|error| error.context("the kernel must use `Output::set`"))?;
-        Ok(match output.given() {
-            Ok(tensor) => {
-                A::check(meta.dtype(), tensor.layout(), device)?;
-                tensor.data_ptr()?;
-                Checked::Given(tensor)
-            }
-            Err(output) => {
-                A::check(meta.dtype(), &Layout::contiguous(shape)?, device)?;
-                Checked::New(output)
-            }
-        })
-    };
-    check().map_err(|error: axten_tensor_core::Error| error.context("the kernel's accessor does not suit the output"))
-}
-
-#[inline]
-fn zeroed<'a, A: Form<'a, Mode = ReadWrite>>(output: Checked<'a>) -> Result<A> {
-    match output {
-        Checked::Given(mut tensor) => tensor.fill(0).and_then(|()| tensor.open()),
-        Checked::New(output) => output.zeroed()?.open(),
-    }
+fn check<'a, A: Form<'a>>(call: &KernelCall<'a>, position: usize, count: usize) -> Result<()> {
+    let checked = call.outputs().skip(position).take(count).try_for_each(|output| match output? {
+        (meta, Some(given)) => A::check(meta.dtype(), given.layout(), call.device()).and(given.data_ptr().map(drop)),
+        (meta, None) => {
+            let shape = meta.known_shape().map_err(|error| error.context("the kernel must use `Output::set`"))?;
+            A::check(meta.dtype(), &Layout::contiguous(shape)?, call.device())
+        }
+    });
+    checked.map_err(|error| error.context("the kernel's accessor does not suit the output"))
 }

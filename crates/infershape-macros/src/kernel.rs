@@ -151,7 +151,8 @@ impl Kernel {
         let Self { common: Common { core, .. }, op, element, function, .. } = self;
         let (alias, call, kernel) = (self.alias(dtype), local("call"), &function.sig.ident);
         let (mut inputs, mut outputs, mut variables) = (TokenStream::new(), TokenStream::new(), Vec::new());
-        // Inputs are taken before outputs, so that one that is refused leaves the destination untouched.
+        let (mut checks, position) = (TokenStream::new(), local("position"));
+        // Inputs are taken, and outputs checked, before any output is taken. So a refusal leaves every destination untouched.
         for (index, Param { name, ty, .. }) in self.params.iter().enumerate() {
             let variable = local(&format!("param_{index}"));
             let take = quote! {
@@ -164,6 +165,12 @@ impl Kernel {
                     #core::Role::Output(_) => ::core::option::Option::None,
                     _ => ::core::option::Option::Some(#take),
                 };
+            });
+            checks.extend(quote! {
+                if let #core::Role::Output(_) = const { __PARAMS[#index].1 } {
+                    <#ty as #core::KernelParam<_>>::check_output(#call, #position)?;
+                    #position += 1;
+                }
             });
             outputs.extend(quote! {
                 let #variable = match #variable {
@@ -178,9 +185,11 @@ impl Kernel {
         quote! {
             (#core::DTypeSet::#dtypes, {
                 #alias
-                #[allow(unused_variables)]
+                #[allow(unused_variables, unused_mut, unused_assignments)]
                 fn __run(#call: &mut #core::KernelCall<'_>) -> #core::Result<()> {
                     #inputs
+                    let mut #position = 0usize;
+                    #checks
                     #outputs
                     #core::__private::KernelReturn::into_result(#run)
                 }

@@ -87,6 +87,23 @@ fn a_list_of_outputs_is_checked_before_any_is_zeroed() -> Result<()> {
 }
 
 #[op]
+fn both(a: &Meta, b: &Meta) -> Result<(Meta, Meta)> {
+    Ok((a.clone(), b.clone()))
+}
+
+#[kernel(op = both)]
+fn expects_bytes(_a: &TensorRef, _b: &TensorRef, _first: AccessorMut<u8, 1>, _second: AccessorMut<u8, 1>) {}
+
+#[test]
+fn a_refused_second_output_leaves_the_first() -> Result<()> {
+    let (bytes, floats) = (counting([2], DType::U8)?, counting([2], DType::F32)?);
+    let (mut a, mut b) = (bytes.copy()?, floats.copy()?);
+    assert_eq!(both_into(&bytes, &floats, (a.view_mut()?, b.view_mut()?)).unwrap_err().kind(), ErrorKind::DType);
+    assert_eq!((a, b), (bytes, floats));
+    Ok(())
+}
+
+#[op]
 fn flipped(x: &Meta) -> Result<Meta> {
     Ok(x.clone())
 }

@@ -112,7 +112,8 @@ pub(super) fn run<R>(
                         params: op.params,
                         args,
                         device,
-                        outputs: slots.iter_mut().zip(outputs),
+                        slots: slots.iter_mut(),
+                        outputs: outputs.iter(),
                     })?;
                     ensure!(
                         slots.iter().all(Slot::is_written),

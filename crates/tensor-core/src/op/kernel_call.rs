@@ -1,11 +1,10 @@
 //! How a kernel receives its parameters.
 
-use std::iter::Zip;
 use std::slice;
 
 use super::output::Slot;
 use super::{Arg, FromArg, Output, OutputKind, OutputMeta, Param, ParamKind};
-use crate::{Device, Result, TensorMut, Value, error};
+use crate::{AsTensor, Device, Meta, Result, TensorMut, TensorRef, Value, error};
 
 /// What one of a kernel's parameters stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +39,13 @@ pub trait KernelParam<'a, Via = ()>: Sized {
     /// What it stands for.
     const ROLE: Role;
 
+    /// For the op's output at `position`, or a list from there on, refuses what [`take`](Self::take) would.
+    /// All outputs are checked before any is taken, and so perhaps zeroed.
+    #[inline]
+    fn check_output(_call: &KernelCall<'a>, _position: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Gets it from the call. For an argument, `index` is its position among the op's parameters.
     fn take(call: &mut KernelCall<'a>, index: usize) -> Result<Self>;
 }
@@ -49,7 +55,8 @@ pub struct KernelCall<'a> {
     pub(super) params: &'static [Param],
     pub(super) args: &'a [Arg<'a>],
     pub(super) device: &'a Device,
-    pub(super) outputs: Zip<slice::IterMut<'a, Slot>, slice::Iter<'a, OutputMeta>>,
+    pub(super) slots: slice::IterMut<'a, Slot>,
+    pub(super) outputs: slice::Iter<'a, OutputMeta>,
 }
 
 impl<'a> KernelCall<'a> {
@@ -57,6 +64,15 @@ impl<'a> KernelCall<'a> {
     #[inline]
     pub fn device(&self) -> &'a Device {
         self.device
+    }
+
+    /// Each output that is not yet taken: what the rule said of it, and the caller's destination if there is one.
+    /// An output that is not a tensor is an error.
+    #[inline]
+    pub fn outputs(&self) -> impl Iterator<Item = Result<(&'a Meta, Option<&TensorRef<'_>>)>> {
+        self.outputs.clone().zip(self.slots.as_slice()).map(|(meta, slot)| {
+            Ok((meta.tensor()?, if let Slot::Given { tensor, .. } = slot { Some(tensor.as_tensor()) } else { None }))
+        })
     }
 
     /// The next output, which must be a tensor.
@@ -68,7 +84,10 @@ impl<'a> KernelCall<'a> {
 
     #[inline]
     fn next_slot(&mut self) -> Result<(&'a mut Slot, &'a OutputMeta)> {
-        self.outputs.next().ok_or_else(|| error!(Kernel, "the kernel takes more outputs than the op has"))
+        self.slots
+            .next()
+            .zip(self.outputs.next())
+            .ok_or_else(|| error!(Kernel, "the kernel takes more outputs than the op has"))
     }
 }
 

@@ -26,6 +26,7 @@ fn constructors() -> Result<()> {
     table.fails(Tensor::from_vec(vec![1; 5], [2, 3]), Shape, &["[2, 3]", "5"]);
     table.fails(Tensor::zeros([1 << 62], F32), Overflow, &["bytes"]);
     table.fails(Tensor::zeros([1 << 50], F32), OutOfMemory, &["zeros"]);
+    table.fails(Tensor::ones([1], F32)?.broadcast_to([1 << 40])?.to_vec::<f32>().map(drop), OutOfMemory, &["to_vec"]);
     table.fails(Tensor::ones([1; 65], F32), Shape, &["ones: ", "64"]);
     Ok(())
 }
