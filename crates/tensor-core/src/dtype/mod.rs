@@ -62,6 +62,7 @@ macro_rules! dtypes {
             }
 
             /// The alignment that an element needs, in bytes.
+            #[inline]
             pub const fn align(self) -> usize {
                 match self { $(Self::$variant => align_of::<$element>(),)* }
             }

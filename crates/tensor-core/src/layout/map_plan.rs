@@ -28,7 +28,7 @@ pub struct MapAxis {
 /// assert_eq!(loops, [(8, 3, 0), (3, 1, 1)]);
 /// # Ok::<(), axten_tensor_core::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MapPlan {
     /// The loops, outermost first.
@@ -47,6 +47,13 @@ impl MapPlan {
     /// Plans to write each element of `out` from `inputs`, which must broadcast to it. It is `None` if `out` is empty.
     #[inline]
     pub fn new(out: &Layout, inputs: &[Operand<'_>]) -> Result<Option<Self>> {
+        let mut plan = Self::default();
+        Ok(plan.set(out, inputs)?.then_some(plan))
+    }
+
+    /// As [`new`](Self::new), in place, since a plan is slow to move. It returns false if `out` is empty.
+    #[inline(always)]
+    pub fn set(&mut self, out: &Layout, inputs: &[Operand<'_>]) -> Result<bool> {
         let (given, most) = (inputs.len(), Self::MAX_INPUTS);
         ensure!(given <= most, Argument, "an elementwise loop takes up to {most} inputs, got {given}");
         for input in inputs {
@@ -55,12 +62,16 @@ impl MapPlan {
             }
         }
         if out.is_empty() {
-            return Ok(None);
+            return Ok(false);
         }
-        let mut moving: Dims<_> = out.axes().enumerate().filter(|(_, (len, _))| *len > 1).collect();
-        moving.sort_unstable_by_key(|(_, (_, stride))| Reverse(stride.unsigned_abs()));
-        let mut plan = Self { axes: Dims::new(), starts: [0; _] };
-        for &(axis, (len, stride)) in &moving {
+        let sorted = (!out.is_contiguous()).then(|| {
+            let mut order: Dims<_> = (0..out.rank()).collect();
+            order.sort_unstable_by_key(|&axis| Reverse(out.strides()[axis].unsigned_abs()));
+            order
+        });
+        (self.axes, self.starts) = (Dims::new(), [0; _]);
+        for axis in (0..out.rank()).map(|index| sorted.as_ref().map_or(index, |order| order[index])) {
+            let (len @ 2.., stride) = out.axis(axis) else { continue };
             let mut strides = [0; _];
             strides[0] = stride;
             for (side, input) in strides[1..].iter_mut().zip(inputs) {
@@ -70,13 +81,13 @@ impl MapPlan {
                     Operand::Scalar(_) => 0,
                 };
             }
-            plan.push(MapAxis { len, strides });
+            self.push(MapAxis { len, strides });
         }
-        Ok(Some(plan))
+        Ok(true)
     }
 
     /// Adds an innermost loop, turned to run forward in the output.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, mut axis: MapAxis) {
         let len = axis.len as isize;
         if axis.strides[0] < 0 {

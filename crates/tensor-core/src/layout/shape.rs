@@ -17,15 +17,23 @@ pub fn axis(axis: i64, rank: usize) -> Result<usize> {
     found.ok_or_else(|| error!(Shape, "axis {axis} is out of range for rank {rank}"))
 }
 
-/// Resolves each of `axes` as [`axis`] does. None may come twice.
-pub fn distinct_axes(axes: &[i64], rank: usize) -> Result<Dims<usize>> {
-    let mut resolved = Dims::new();
+/// A bit for each of `axes`, which are resolved as [`axis`] does. None may come twice.
+#[inline(always)]
+pub fn axis_set(axes: &[i64], rank: usize) -> Result<u64> {
+    check_rank(rank)?;
+    let mut set = 0;
     for &given in axes {
         let axis = axis(given, rank)?;
-        ensure!(!resolved.contains(&axis), Shape, "axis {axis} comes twice in {axes:?}");
-        resolved.push(axis);
+        ensure!(set >> axis & 1 == 0, Shape, "axis {axis} comes twice in {axes:?}");
+        set |= 1 << axis;
     }
-    Ok(resolved)
+    Ok(set)
+}
+
+/// Resolves each of `axes` as [`axis`] does. None may come twice.
+pub fn distinct_axes(axes: &[i64], rank: usize) -> Result<Dims<usize>> {
+    axis_set(axes, rank)?;
+    Dims::try_from_fn(axes.len(), |index| axis(axes[index], rank))
 }
 
 /// Resolves `axes`, which must name every axis once.

@@ -38,6 +38,7 @@ pub enum Arg<'a> {
 
 impl<'a> Arg<'a> {
     /// The argument for any value, which may be a [`Tensor`].
+    #[inline(always)]
     pub fn value(value: &'a dyn Value) -> Self {
         match (value as &dyn std::any::Any).downcast_ref::<Tensor>() {
             Some(tensor) => Self::Tensor(tensor.as_tensor()),
@@ -83,7 +84,7 @@ pub enum Passed<'a> {
 
 impl Passed<'_> {
     /// The argument.
-    #[inline]
+    #[inline(always)]
     pub fn arg(&self) -> Arg<'_> {
         match self {
             Self::One(arg) => *arg,

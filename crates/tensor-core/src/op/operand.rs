@@ -96,7 +96,7 @@ impl<'a> RuleParam<'a> for OperandMeta<'a> {
     const KIND: ParamKind = ParamKind::Operand;
     type Held = Result<Meta, Self>;
 
-    #[inline]
+    #[inline(always)]
     fn hold(arg: &Arg<'a>) -> Result<Self::Held> {
         Ok(match *arg {
             Arg::Tensor(tensor) => Ok(tensor.meta()),
@@ -170,7 +170,10 @@ pub trait Operands<'a, const N: usize> {
 impl<'a, T: Into<Operand<'a>>, const N: usize> Operands<'a, N> for [T; N] {
     #[inline(always)]
     fn operands(self) -> [Operand<'a>; N] {
-        self.map(Into::into)
+        self.map(
+            #[inline(always)]
+            |input| input.into(),
+        )
     }
 }
 
