@@ -78,7 +78,7 @@ mod cpu {
         by_dtype! { inputs = [a, b];
             bits<T> => map(inputs, out, |a: T, b: T| a.wrapping_add(b)),
             half<T> => map(inputs, out, on_halves(|a, b| a + b)),
-            brain<T> => map(inputs, out, |a: T, b: T| T::from_f32(widened(a) + widened(b))),
+            brain<T> => map(inputs, out, |a: T, b: T| narrowed(widened(a) + widened(b))),
             float | complex<T> => map(inputs, out, |a: T, b: T| a + b),
         }
     }
@@ -88,7 +88,7 @@ mod cpu {
         by_dtype! { inputs = [a, b];
             bits<T> => map(inputs, out, |a: T, b: T| a.wrapping_sub(b)),
             half<T> => map(inputs, out, on_halves(|a, b| a - b)),
-            brain<T> => map(inputs, out, |a: T, b: T| T::from_f32(widened(a) - widened(b))),
+            brain<T> => map(inputs, out, |a: T, b: T| narrowed(widened(a) - widened(b))),
             float | complex<T> => map(inputs, out, |a: T, b: T| a - b),
         }
     }
@@ -98,7 +98,7 @@ mod cpu {
         by_dtype! { inputs = [a, b];
             bits<T> => map(inputs, out, |a: T, b: T| a.wrapping_mul(b)),
             half<T> => map(inputs, out, on_halves(|a, b| a * b)),
-            brain<T> => map(inputs, out, |a: T, b: T| T::from_f32(widened(a) * widened(b))),
+            brain<T> => map(inputs, out, |a: T, b: T| narrowed(widened(a) * widened(b))),
             float | complex<T> => map(inputs, out, |a: T, b: T| a * b),
         }
     }
@@ -118,6 +118,13 @@ mod cpu {
     #[inline(always)]
     fn widened(x: bf16) -> f32 {
         f32::from_bits(u32::from(x.to_bits()) << 16)
+    }
+
+    /// Rounds to nearest even. Arithmetic on [`widened`] values gives a NaN whose low half is 0, so that needs no test.
+    #[inline(always)]
+    fn narrowed(x: f32) -> bf16 {
+        let bits = x.to_bits();
+        bf16::from_bits((bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16) as u16)
     }
 
     /// Processors divide vectors of floats only. An `f64` is exact enough that rounding it down gives the quotient.

@@ -50,14 +50,19 @@ pub(crate) fn unsupported(dtype: DType) -> axten_tensor_core::Error {
 
 /// Gives the dtype that `operands` share, and rounds the numbers among them to it, as NumPy does. A kernel that
 /// computes in a wider type would otherwise find that `x` differs from the very number that it was filled with.
+#[inline(always)]
 pub(crate) fn prepare(operands: &mut [Operand<'_>]) -> DType {
-    let dtype = operands.iter().find_map(|operand| operand.dtype()).unwrap_or(DType::Bool);
-    if dtype.is_float() && dtype.size() < DType::F32.size() {
+    #[inline(never)]
+    fn round_numbers(operands: &mut [Operand<'_>], dtype: DType) {
         for operand in operands {
             if let Operand::Scalar(value) = operand {
                 *value = Scalar::from_bytes(&value.cast_to_bytes(dtype)[..dtype.size()], dtype).unwrap_or(*value);
             }
         }
+    }
+    let dtype = operands.iter().find_map(|operand| operand.dtype()).unwrap_or(DType::Bool);
+    if dtype.is_float() && dtype.size() < DType::F32.size() {
+        round_numbers(operands, dtype);
     }
     dtype
 }

@@ -101,9 +101,11 @@ fn check_number(value: Scalar, tensor: &Meta) -> Result<()> {
 /// ```
 #[inline(always)]
 pub fn broadcast(operands: &[OperandMeta<'_>], dtype: DType) -> Result<Meta> {
+    // Usually the others broadcast to the first.
     let mut shapes = tensors(operands).map(Meta::shape);
     let first = shapes.next().unwrap_or_default();
-    if shapes.all(|shape| shape.iter().eq(first)) {
+    let fits = |(own, first): (&Extent, &Extent)| own == first || *own == Extent::from(1);
+    if shapes.all(|shape| shape.len() <= first.len() && shape.iter().rev().zip(first.iter().rev()).all(fits)) {
         return Meta::from_fn(first.len(), dtype, |axis| Ok(first[axis]));
     }
     stretched(operands, dtype)

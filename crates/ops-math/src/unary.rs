@@ -144,8 +144,7 @@ pub(crate) mod cpu {
     #[kernel(op = erf, backend = "cpu")]
     fn erf_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
-            single<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::erf(x)),
-            double<T> => map_with_cost(CALL, inputs, out, |x: T| c::erf(x)),
+            float<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::erf(x)),
         }
     }
 
@@ -153,13 +152,6 @@ pub(crate) mod cpu {
     fn sigmoid_on_cpu(x: Operand<'_>, out: Output<'_>) -> Result<()> {
         by_dtype! { inputs = [x];
             float<T> => map_with_cost(POLYNOMIAL, inputs, out, #[inline(always)] |x: T| math::sigmoid(x)),
-        }
-    }
-
-    mod c {
-        // SAFETY: this is its signature in the C library, from which `std` has the others, and it takes any value.
-        unsafe extern "C" {
-            pub safe fn erf(x: f64) -> f64;
         }
     }
 }

@@ -5,7 +5,10 @@ use std::slice;
 
 use axten_tensor_core::{DType, Element, f16};
 
-use super::kernel::{BLOCK, Elementwise, sealed};
+use super::kernel::{Elementwise, sealed};
+
+/// The elements of a stretch that is usual or not as a whole.
+const STRETCH: usize = 256;
 
 /// `function` of one input, with a second loop for stretches in which all elements pass `is_usual`.
 ///
@@ -42,13 +45,15 @@ where
     const OUTPUT: DType = Out::DTYPE;
 
     #[inline(always)]
-    unsafe fn apply(&self, sides: &[*mut u8], len: usize, repeats: u32) {
+    unsafe fn apply<const FACTORS: bool>(&self, sides: &[*mut u8], len: usize) {
         // SAFETY: the caller's promise.
-        let out = unsafe { slice::from_raw_parts_mut(sides[0].cast::<MaybeUninit<Out>>(), len) };
-        for (block, out) in out.chunks_mut(BLOCK).enumerate() {
-            let start = if repeats == 0 { block * BLOCK } else { 0 };
-            // SAFETY: as above.
-            let input = unsafe { slice::from_raw_parts(sides[1].cast::<A>().add(start), out.len()) };
+        let (out, input) = unsafe {
+            (
+                slice::from_raw_parts_mut(sides[0].cast::<MaybeUninit<Out>>(), len),
+                slice::from_raw_parts(sides[1].cast::<A>(), len),
+            )
+        };
+        for (out, input) in out.chunks_mut(STRETCH).zip(input.chunks(STRETCH)) {
             if input.iter().map(|&x| u32::from(!self.0(x))).sum::<u32>() == 0 {
                 for (out, &x) in out.iter_mut().zip(input) {
                     out.write(if self.0(x) { self.1(x) } else { Out::default() });
@@ -74,37 +79,41 @@ struct OnHalves<Function>(Function);
 impl<Function: Fn(f32, f32) -> f32 + Sync> sealed::Slices<[f16; 2], 2> for OnHalves<Function> {
     const INPUTS: &'static [DType] = &[DType::F16; 2];
     const OUTPUT: DType = DType::F16;
+    const HAS_FACTORS: bool = true;
 
     #[inline(never)]
-    unsafe fn apply(&self, sides: &[*mut u8], len: usize, repeats: u32) {
+    unsafe fn apply<const FACTORS: bool>(&self, sides: &[*mut u8], len: usize) {
         let each = |a: f16, b: f16| f16::from_f32(self.0(a.into(), b.into()));
         // SAFETY: the caller's promise.
-        unsafe { sealed::Slices::<(f16, f16), 2>::apply(&each, sides, len, repeats) }
+        unsafe { sealed::Slices::<(f16, f16), 2>::apply::<FACTORS>(&each, sides, len) }
     }
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    unsafe fn apply_with_avx2(&self, sides: &[*mut u8], len: usize, repeats: u32) {
+    unsafe fn apply_with_avx2<const FACTORS: bool>(&self, sides: &[*mut u8], len: usize) {
         use std::arch::x86_64::{__m256, _MM_FROUND_TO_NEAREST_INT, _mm_loadu_si128, _mm_storeu_si128};
-        use std::arch::x86_64::{_mm256_cvtph_ps, _mm256_cvtps_ph};
+        use std::arch::x86_64::{_mm_set1_epi16, _mm256_cvtph_ps, _mm256_cvtps_ph};
         use std::mem::transmute;
 
         const LANES: usize = 8;
-        let steps = [0, 1, 2].map(|side| if repeats & 1 << side == 0 { LANES * size_of::<f16>() } else { 0 });
-        let mut at = [sides[0], sides[1], sides[2]];
+        let [out, left, right] = [0, 1, 2].map(|side| sides[side].cast::<i16>());
+        let whole = len - len % LANES;
         // SAFETY: each step takes whole vectors within the sides, and `apply` takes the rest.
         unsafe {
-            for _ in 0..len / LANES {
-                let mut a = transmute::<__m256, [f32; LANES]>(_mm256_cvtph_ps(_mm_loadu_si128(at[1].cast())));
-                let b = transmute::<__m256, [f32; LANES]>(_mm256_cvtph_ps(_mm_loadu_si128(at[2].cast())));
-                for (a, b) in a.iter_mut().zip(&b) {
+            let factor = FACTORS.then(|| _mm_set1_epi16(*right));
+            for at in (0..whole / LANES).map(|step| step * LANES) {
+                let b = if let Some(factor) = factor { factor } else { _mm_loadu_si128(right.add(at).cast()) };
+                let mut a = transmute::<__m256, [f32; LANES]>(_mm256_cvtph_ps(_mm_loadu_si128(left.add(at).cast())));
+                for (a, b) in a.iter_mut().zip(&transmute::<__m256, [f32; LANES]>(_mm256_cvtph_ps(b))) {
                     *a = self.0(*a, *b);
                 }
                 let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(transmute::<[f32; LANES], __m256>(a));
-                _mm_storeu_si128(at[0].cast(), halves);
-                at = [at[0].add(steps[0]), at[1].add(steps[1]), at[2].add(steps[2])];
+                _mm_storeu_si128(out.add(at).cast(), halves);
             }
-            self.apply(&at, len % LANES, repeats);
+            if whole < len {
+                let rest = [out.add(whole), left.add(whole), right.add(if FACTORS { 0 } else { whole })];
+                self.apply::<FACTORS>(&rest.map(<*mut i16>::cast), len - whole);
+            }
         }
     }
 }

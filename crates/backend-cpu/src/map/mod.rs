@@ -17,10 +17,10 @@ mod tile;
 use std::mem::MaybeUninit;
 
 pub use adapters::{on_halves, usually};
-use axten_tensor_core::{MapPlan, Operand, Operands, Result, Target, WriteOnly, ensure};
+use axten_tensor_core::{Layout, MapAxis, MapPlan, Operand, Operands, Result, Target, WriteOnly, ensure};
 pub use kernel::Elementwise;
 use kernel::Kernel;
-use row::{Job, Pointers};
+use row::{Job, ONCE, Pointers};
 
 use crate::{VectorLevel, parallel};
 
@@ -82,39 +82,63 @@ fn run(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: Target<'_>) -> Result<(
 /// If an input is in place, `out` is initialised.
 unsafe fn write(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: &WriteOnly<'_>) -> Result<()> {
     ensure!(out.device().is_host(), Device, "the destination is on {}, but this loop runs on the host", out.device());
-    let mut job = Job::new(kernel, VectorLevel::current(), out.dtype());
+    let mut job = Job::new(kernel);
+    job.add(out.dtype(), kernel.output, false);
     let mut origin = Pointers([out.data_ptr()?.as_ptr(); _]);
     let mut numbers = [MaybeUninit::<Number>::uninit(); MapPlan::MAX_INPUTS];
-    let mut is_one_row = out.is_contiguous();
-    for (((input, pointer), number), &dtype) in
-        inputs.iter().zip(&mut origin.0[1..]).zip(&mut numbers).zip(kernel.inputs)
-    {
+    let (shape, numel) = (out.shape(), out.numel());
+    // Most calls need no plan: each input is one element, or lies as the whole output does, or as each of its rows.
+    let (mut row, mut are_rows, mut is_simple) = (numel, 0u32, out.is_contiguous());
+    for (side, ((input, number), &dtype)) in (1..).zip(inputs.iter().zip(&mut numbers).zip(kernel.inputs)) {
         match *input {
             Operand::Tensor(tensor) => {
                 tensor.check_host()?;
                 let memory = tensor.memory()?;
-                *pointer = memory.address()?.as_ptr().wrapping_add(tensor.offset() * tensor.element_size());
-                let is_alike = tensor.shape().iter().eq(out.shape()) && tensor.is_contiguous();
-                let is_single = !is_alike && tensor.numel() == 1 && tensor.rank() <= out.rank();
-                is_one_row &= is_alike || is_single;
-                job.add_tensor(tensor.dtype(), is_single, memory.is_frozen());
+                origin.0[side] = memory.address()?.as_ptr().wrapping_add(tensor.offset() * tensor.element_size());
+                job.add(tensor.dtype(), dtype, memory.is_frozen());
+                match period(tensor.layout(), shape) {
+                    Some(len) if len == numel => {}
+                    Some(1) => job.repeats |= 1 << side,
+                    Some(len) if row == numel || row == len => (row, are_rows) = (len, are_rows | 1 << side),
+                    _ => is_simple = false,
+                }
             }
             Operand::Scalar(value) => {
-                *pointer = number.write(Number(value.cast_to_bytes(dtype))).0.as_mut_ptr();
-                job.add_tensor(dtype, true, false);
+                origin.0[side] = number.write(Number(value.cast_to_bytes(dtype))).0.as_mut_ptr();
+                job.add(dtype, dtype, false);
+                job.repeats |= 1 << side;
             }
-            Operand::InPlace(_) => job.add_in_place(),
+            Operand::InPlace(_) => job.add_in_place(dtype),
         }
     }
     // SAFETY: the job and the pointers describe these operands, of which only those in place overlap `out`.
     unsafe {
-        if is_one_row {
-            one_row(&job, &origin, out.numel());
+        if is_simple && row == numel {
+            one_row(&job, &origin, numel);
+        } else if is_simple && row > 0 && numel / tile::FEW_ROWS <= row && !parallel::may_use_threads(job.work(numel)) {
+            let mut rows = MapAxis { len: numel / row, ..ONCE };
+            for side in (0..job.sides.len()).filter(|side| are_rows >> side & 1 == 0) {
+                rows.strides[side] = (row * job.stride(side)) as isize;
+            }
+            tile::row_by_row(&job, &origin, row, &rows);
         } else {
             tile::walk(&mut job, out.layout(), inputs, origin)?;
         }
     }
     Ok(())
+}
+
+/// The number of elements of `layout`, if it is contiguous and its broadcast to `shape` only repeats it whole.
+#[inline(always)]
+fn period(layout: &Layout, shape: &[usize]) -> Option<usize> {
+    let (mut own, mut whole) = (1, 1);
+    for ((extent, stride), &due) in layout.axes().zip(shape.get(shape.len().checked_sub(layout.rank())?..)?).rev() {
+        if extent != 1 && (extent != due || stride != whole as isize || own != whole) {
+            return None;
+        }
+        (own, whole) = (own * extent, whole * due);
+    }
+    Some(own)
 }
 
 /// A number among the inputs, as an element of any dtype.
@@ -133,12 +157,15 @@ unsafe fn one_row(job: &Job<'_>, origin: &Pointers, len: usize) {
     // SAFETY: the ranges make up the row.
     unsafe {
         if parallel::may_use_threads(work) {
+            let level = VectorLevel::current();
             parallel::for_each_range(len.div_ceil(STEP), work, |range| {
                 let (start, end) = (range.start * STEP, len.min(range.end * STEP));
-                tile::row_by_row(job, &[], job.advanced(origin, start), end - start);
+                let mut at = *origin;
+                (0..job.sides.len()).for_each(|side| at.0[side] = at.0[side].wrapping_add(start * job.stride(side)));
+                level.scope(|| tile::row_by_row(job, &at, end - start, &ONCE));
             });
         } else if len > 0 {
-            tile::row_by_row(job, &[], *origin, len);
+            tile::row_by_row(job, origin, len, &ONCE);
         }
     }
 }

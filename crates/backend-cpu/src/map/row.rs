@@ -1,12 +1,12 @@
-//! One row, along which each side is contiguous or repeats one element, in any dtype.
+//! Rows along which each side is contiguous or repeats one element, in any dtype.
 
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use arrayvec::ArrayVec;
-use axten_tensor_core::{DType, MapPlan};
+use axten_tensor_core::{DType, MapAxis, MapPlan};
 
-use super::kernel::{BLOCK, Kernel};
+use super::kernel::{Kernel, Loop};
 use crate::VectorLevel;
 use crate::convert::rows::Caster;
 use crate::copy::nest::Place;
@@ -16,12 +16,27 @@ pub(super) const SIDES: usize = MapPlan::SIDES;
 /// The bytes of each side's buffer. All stay in the nearest cache, and a call of the kernel is cheap beside them.
 const BUFFER: usize = 4096;
 
+/// The most copies that a buffer holds of an element that repeats. The kernel takes a row in blocks of this length.
+const BLOCK: usize = 128;
+
+/// A loop of one step.
+pub(super) const ONCE: MapAxis = MapAxis { len: 1, strides: [0; _] };
+
 /// A position in the output and then in each input. It may lie outside them between steps.
 #[derive(Clone, Copy)]
 pub(super) struct Pointers(pub [*mut u8; SIDES]);
 
 // SAFETY: these are only numbers here; whoever reads or writes through them says why that is sound.
 unsafe impl Sync for Pointers {}
+
+impl Pointers {
+    #[inline(always)]
+    pub fn advance(&mut self, strides: &[isize; SIDES], steps: usize) {
+        for (pointer, stride) in self.0.iter_mut().zip(strides) {
+            *pointer = pointer.wrapping_offset(stride.wrapping_mul(steps as isize));
+        }
+    }
+}
 
 /// The output or one input.
 #[derive(Clone, Copy)]
@@ -30,20 +45,11 @@ pub(super) struct Side {
     stored: DType,
     /// The closure's.
     computed: DType,
-    /// Whether it has one element for a whole row.
-    pub repeats: bool,
-    /// Whether the kernel must not see its memory, which has another dtype or is the output's.
-    is_buffered: bool,
     /// Whether the bytes between its elements may be loaded too.
     pub frozen: bool,
 }
 
 impl Side {
-    #[inline(always)]
-    fn new(stored: DType, computed: DType) -> Self {
-        Self { stored, computed, repeats: false, is_buffered: needs_cast(stored, computed), frozen: false }
-    }
-
     /// The bytes of an element in memory.
     #[inline(always)]
     pub fn width(&self) -> usize {
@@ -60,54 +66,69 @@ fn needs_cast(a: DType, b: DType) -> bool {
 /// What is the same for all the rows of a call.
 pub(super) struct Job<'a> {
     pub kernel: &'a Kernel<'a>,
-    pub level: VectorLevel,
     pub sides: ArrayVec<Side, SIDES>,
+    /// A bit for each side that has one element for a whole row.
+    pub repeats: u32,
+    /// A bit for each side whose memory the kernel must not see, since it has another dtype or is the output's.
+    buffered: u32,
+    /// The bytes that could be written in the time that one element takes.
+    cost: usize,
 }
 
 impl<'a> Job<'a> {
     #[inline(always)]
-    pub fn new(kernel: &'a Kernel<'a>, level: VectorLevel, output: DType) -> Self {
-        let mut sides = ArrayVec::new();
-        sides.push(Side::new(output, kernel.output));
-        Self { kernel, level, sides }
+    pub fn new(kernel: &'a Kernel<'a>) -> Self {
+        Self { kernel, sides: ArrayVec::new(), repeats: 0, buffered: 0, cost: kernel.cost }
+    }
+
+    /// Adds the output, or the next input.
+    #[inline(always)]
+    pub fn add(&mut self, stored: DType, computed: DType, frozen: bool) {
+        let mut width = stored.size();
+        if stored != computed {
+            self.buffered |= u32::from(needs_cast(stored, computed)) << self.sides.len();
+            width = width.max(computed.size());
+        }
+        self.cost = self.cost.saturating_add(width);
+        self.sides.push(Side { stored, computed, frozen });
     }
 
     #[inline(always)]
-    pub fn add_tensor(&mut self, dtype: DType, repeats: bool, frozen: bool) {
-        self.sides.push(Side { repeats, frozen, ..self.next_input(dtype) });
+    pub fn add_in_place(&mut self, computed: DType) {
+        self.buffered |= 1 << self.sides.len();
+        self.add(self.sides[0].stored, computed, false);
+    }
+
+    /// The kernel's loop that takes these repeats from where they lie, if it has one.
+    #[inline(always)]
+    fn own_loop(&self) -> Option<Loop> {
+        match self.repeats {
+            0 => Some(self.kernel.plain),
+            repeats => self.kernel.with_factors.filter(|_| repeats == (1 << self.sides.len()) - 4),
+        }
+    }
+
+    /// The kernel's loop that needs no buffer, if it has one.
+    #[inline(always)]
+    pub fn direct_loop(&self) -> Option<Loop> {
+        self.own_loop().filter(|_| self.is_unbuffered())
     }
 
     #[inline(always)]
-    pub fn add_in_place(&mut self) {
-        self.sides.push(Side { is_buffered: true, ..self.next_input(self.sides[0].stored) });
-    }
-
-    #[inline(always)]
-    fn next_input(&self, stored: DType) -> Side {
-        Side::new(stored, self.kernel.inputs[self.sides.len() - 1])
-    }
-
-    /// Whether the kernel can take each row where it lies.
-    #[inline(always)]
-    pub fn is_direct(&self) -> bool {
-        self.sides.iter().all(|side| !side.repeats && !side.is_buffered)
+    pub fn is_unbuffered(&self) -> bool {
+        self.buffered == 0
     }
 
     /// The bytes that could be written in the time that `len` elements take.
     #[inline(always)]
     pub fn work(&self, len: usize) -> usize {
-        let traffic: usize = self.sides.iter().map(|side| side.stored.size().max(side.computed.size())).sum();
-        len.saturating_mul(traffic.saturating_add(self.kernel.cost))
+        len.saturating_mul(self.cost)
     }
 
-    /// The position `steps` elements further along a row.
+    /// The bytes from one element of a row to the next.
     #[inline(always)]
-    pub fn advanced(&self, from: &Pointers, steps: usize) -> Pointers {
-        let mut moved = *from;
-        for (pointer, side) in moved.0.iter_mut().zip(&self.sides).filter(|(_, side)| !side.repeats) {
-            *pointer = pointer.wrapping_add(steps * side.width());
-        }
-        moved
+    pub fn stride(&self, side: usize) -> usize {
+        if self.repeats >> side & 1 == 1 { 0 } else { self.sides[side].width() }
     }
 }
 
@@ -121,9 +142,7 @@ pub(super) struct Buffers {
 pub(super) struct Rows<'a> {
     job: &'a Job<'a>,
     buffers: &'a mut MaybeUninit<Buffers>,
-    is_direct: bool,
-    /// A bit for each side that repeats.
-    repeats: u32,
+    level: VectorLevel,
     /// The elements that fit the buffer of each side that passes through one.
     step: usize,
     lanes: ArrayVec<Lane, SIDES>,
@@ -154,63 +173,91 @@ impl Lane {
 impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn new(job: &'a Job<'a>, buffers: &'a mut MaybeUninit<Buffers>) -> Self {
-        let mut rows =
-            Self { job, buffers, is_direct: job.is_direct(), repeats: 0, step: usize::MAX, lanes: ArrayVec::new() };
+        let mut rows = Self { job, buffers, level: VectorLevel::current(), step: usize::MAX, lanes: ArrayVec::new() };
         for (index, side) in job.sides.iter().enumerate() {
             let (from, to) = if index == 0 { (side.computed, side.stored) } else { (side.stored, side.computed) };
-            let caster = needs_cast(from, to).then(|| Caster::new(from, to, job.level));
-            let stride = if side.repeats { 0 } else { side.width() };
-            rows.lanes.push(Lane { caster, stride, holds: (ptr::null_mut(), 0) });
-            if side.repeats {
-                rows.repeats |= 1 << index;
-            } else if side.is_buffered {
+            let caster = needs_cast(from, to).then(|| Caster::new(from, to, rows.level));
+            rows.lanes.push(Lane { caster, stride: job.stride(index), holds: (ptr::null_mut(), 0) });
+            if (job.buffered & !job.repeats) >> index & 1 == 1 {
                 rows.step = rows.step.min(BUFFER >> side.computed.size().ilog2());
             }
         }
         rows
     }
 
+    /// Runs a row of `len` elements at each step of `rows`.
+    ///
     /// # Safety
     ///
-    /// Each side has `len` aligned elements, or one if it repeats, and `len` is not 0. Nothing else reaches the
-    /// output's. An element that repeats does not change while `self` lives.
+    /// At each step, each side has `len` aligned elements, or one if it repeats, and `len` is not 0. Nothing else
+    /// reaches the output's. An element that repeats does not change while `self` lives.
     #[inline(always)]
-    pub unsafe fn run(&mut self, at: &Pointers, len: usize) {
+    pub unsafe fn run(&mut self, at: &Pointers, len: usize, rows: &MapAxis) {
         // SAFETY: a side that is not buffered has the closure's type, and is apart from the output.
-        unsafe { if self.is_direct { self.job.kernel.run(at, len, 0) } else { self.buffered(at, len) } }
+        unsafe {
+            if let Some(body) = self.job.direct_loop() {
+                return self.job.kernel.run(body, at, len, rows);
+            }
+            let mut at = *at;
+            for _ in 0..rows.len {
+                self.buffered(&at, len);
+                at.advance(&rows.strides, 1);
+            }
+        }
     }
 
     unsafe fn buffered(&mut self, at: &Pointers, len: usize) {
         let (job, buffers) = (self.job, self.buffers.as_mut_ptr().cast::<u8>());
-        let mut seen = *at;
+        let (own_loop, mut seen) = (job.own_loop(), *at);
         let mut done = 0;
         while done < len {
             let count = self.step.min(len - done);
+            let copies = if own_loop.is_some() { 1 } else { count.min(BLOCK) };
             // SAFETY: each step lies within the row and fits the buffers, and is read before it is written.
             unsafe {
                 for (index, (side, lane)) in job.sides.iter().zip(&mut self.lanes).enumerate() {
                     let (memory, buffer) = (at.0[index].add(done * lane.stride), buffers.add(index * BUFFER));
-                    seen.0[index] = if side.repeats || side.is_buffered { buffer } else { memory };
-                    if side.repeats {
-                        let count = count.min(BLOCK);
-                        if lane.holds.0 != memory || lane.holds.1 < count {
-                            let element = lane.caster.map_or(memory, |_| {
-                                lane.transfer(memory, buffer, 1);
+                    let is_buffered = job.buffered >> index & 1 == 1;
+                    seen.0[index] = if lane.stride == 0 || is_buffered { buffer } else { memory };
+                    if lane.stride == 0 {
+                        if lane.holds.0 != memory || lane.holds.1 < copies {
+                            let element = lane.caster.map_or(memory, |caster| {
+                                caster.cast(Place { src: memory, dst: buffer }, 1);
                                 buffer
                             });
-                            repeat(element, side.computed.size(), buffer, count, job.level);
-                            lane.holds = (memory, count);
+                            repeat(element, side.computed.size(), buffer, copies, self.level);
+                            lane.holds = (memory, copies);
                         }
-                    } else if side.is_buffered && index > 0 {
+                    } else if is_buffered && index > 0 {
                         lane.transfer(memory, buffer, count);
                     }
                 }
-                job.kernel.run(&seen, count, self.repeats);
-                if job.sides[0].is_buffered {
+                match own_loop {
+                    Some(body) => job.kernel.run(body, &seen, count, &ONCE),
+                    None => self.in_blocks(&mut seen, count),
+                }
+                if job.buffered & 1 == 1 {
                     self.lanes[0].transfer(buffers, at.0[0].add(done * self.lanes[0].stride), count);
                 }
             }
             done += count;
+        }
+    }
+
+    /// Runs a row in which each side that repeats has a [`BLOCK`] of copies, or `len` if that is less.
+    #[inline(always)]
+    unsafe fn in_blocks(&self, at: &mut Pointers, len: usize) {
+        let (kernel, mut blocks) = (self.job.kernel, MapAxis { len: len / BLOCK, ..ONCE });
+        for ((stride, side), lane) in blocks.strides.iter_mut().zip(&self.job.sides).zip(&self.lanes) {
+            *stride = if lane.stride == 0 { 0 } else { (BLOCK * side.computed.size()) as isize };
+        }
+        // SAFETY: the whole blocks and the rest make up the row.
+        unsafe {
+            kernel.run(kernel.plain, at, BLOCK, &blocks);
+            if !len.is_multiple_of(BLOCK) {
+                at.advance(&blocks.strides, blocks.len);
+                kernel.run(kernel.plain, at, len % BLOCK, &ONCE);
+            }
         }
     }
 }

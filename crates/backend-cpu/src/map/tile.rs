@@ -8,16 +8,22 @@ use std::ops::Range;
 
 use axten_tensor_core::{Dims, Layout, MapAxis, MapPlan, Operand, Result};
 
-use super::row::{Job, Pointers, Rows, SIDES};
+use super::row::{Job, ONCE, Pointers, Rows, SIDES};
 use crate::copy::nest::{Axis, Nest, Place};
 use crate::copy::tiles::even_size;
-use crate::{copy, parallel};
+use crate::{VectorLevel, copy, parallel};
 
 /// From this many elements, a row is worth a call of its own.
 const LONG_ROW: usize = 128;
 
+/// The same in bytes of the output, for rows that the kernel takes in its own loop, with no buffer.
+const DIRECT_ROW: usize = 64;
+
+/// So few elements are run one by one in less time than packing them takes.
+const FEW_ELEMENTS: usize = 128;
+
 /// So few rows are run one by one in less time than packing them takes.
-const FEW_ROWS: usize = 8;
+pub(super) const FEW_ROWS: usize = 8;
 
 /// Scratch memory that stays in the nearest cache, for sides that are packed once and used by many tiles.
 const NEAR: usize = 24 << 10;
@@ -25,8 +31,11 @@ const NEAR: usize = 24 << 10;
 /// Scratch memory for sides that are packed for each tile, which must be large enough to pay for the engine's tables.
 const FAR: usize = 192 << 10;
 
+/// So many tiles share out evenly among threads.
+const MANY_TILES: usize = 16;
+
 /// The bytes of an input that a tile keeps together, whatever the output's order.
-const SOURCE_LINE: usize = 256;
+const SOURCE_LINE: usize = 128;
 
 const CACHE_LINE: usize = 64;
 
@@ -37,66 +46,70 @@ const CACHE_LINE: usize = 64;
 /// `origin` has the first element of `out` and of each input. Nothing else reaches the output.
 #[inline(never)]
 pub(super) unsafe fn walk(job: &mut Job<'_>, out: &Layout, inputs: &[Operand<'_>], mut origin: Pointers) -> Result<()> {
-    let mut planned = MapPlan::new(out, inputs)?;
-    let Some(plan) = &mut planned else { return Ok(()) };
-    let mut widths = [0; SIDES];
-    widths.iter_mut().zip(&job.sides).for_each(|(width, side)| *width = side.width());
-    let in_bytes = |strides: [isize; SIDES]| std::array::from_fn(|side| strides[side] * widths[side] as isize);
-    origin.advance(&in_bytes(plan.starts), 1);
-    let (numel, loops) = (plan.numel(), &mut plan.axes);
-    loops.iter_mut().for_each(|axis| axis.strides = in_bytes(axis.strides));
-    if loops.is_empty() {
-        loops.push(MapAxis { len: 1, strides: widths.map(|width| width as isize) });
+    let mut plan = MapPlan::default();
+    if !plan.set(out, inputs)? {
+        return Ok(());
     }
-    let (loops, widths) = (&loops[..], &widths[..job.sides.len()]);
-    let work = job.work(numel);
-    let (inner, outer) = (loops[loops.len() - 1], &loops[..loops.len() - 1]);
-    let is_in_rows = |side: usize| inner.strides[side] == 0 || inner.strides[side] == widths[side] as isize;
-    if numel <= FEW_ROWS * inner.len && !parallel::may_use_threads(work) && (0..widths.len()).all(is_in_rows) {
-        job.sides.iter_mut().zip(inner.strides).for_each(|(side, stride)| side.repeats = stride == 0);
-        // SAFETY: these are the plan's rows.
-        unsafe { row_by_row(job, outer, origin, inner.len) };
-    } else {
-        // SAFETY: the caller's promise.
-        unsafe { in_tiles(job, loops, widths, origin, work) };
+    let (numel, mut widths) = (plan.numel(), [0; SIDES]);
+    if plan.axes.is_empty() {
+        plan.axes.push(MapAxis { len: 1, strides: [1; _] });
+    }
+    let (loops, widths) = (&mut *plan.axes, &mut widths[..job.sides.len()]);
+    let (len, mut is_in_rows) = (loops[loops.len() - 1].len, true);
+    job.repeats = 0;
+    for (side, width) in widths.iter_mut().enumerate() {
+        let stride = loops[loops.len() - 1].strides[side];
+        is_in_rows &= stride == 0 || stride == 1;
+        job.repeats |= u32::from(stride == 0) << side;
+        *width = job.sides[side].width();
+        origin.0[side] = origin.0[side].wrapping_offset(plan.starts[side] * *width as isize);
+        loops.iter_mut().for_each(|axis| axis.strides[side] *= *width as isize);
+    }
+    let (work, outer) = (job.work(numel), &loops[..loops.len() - 1]);
+    let is_direct = is_in_rows && job.direct_loop().is_some();
+    let long_row = if is_direct { LONG_ROW.min(DIRECT_ROW >> widths[0].ilog2()) } else { LONG_ROW };
+    let few_rows = if is_direct { FEW_ELEMENTS } else { FEW_ROWS };
+    // SAFETY: the caller's promise. Either way, the rows make up the plan.
+    unsafe {
+        if is_in_rows && !parallel::may_use_threads(work) && (numel <= few_rows * len || is_direct && len >= long_row) {
+            for_each_step(outer, &origin, &mut |at, rows| row_by_row(job, at, len, rows));
+        } else if numel <= FEW_ELEMENTS && job.is_unbuffered() {
+            for_each_step(loops, &origin, &mut |at, rows| job.kernel.run(job.kernel.plain, at, 1, rows));
+        } else {
+            in_tiles(job, Tiling::new(loops, widths, long_row), origin, work);
+        }
     }
     Ok(())
 }
 
-/// Runs a row of `len` elements at each step of `loops`, on this thread.
+/// Runs a row of `len` elements at each step of `rows`, on this thread.
 ///
 /// # Safety
 ///
-/// As for [`Rows::run`], at each step.
+/// As for [`Rows::run`].
 #[inline(always)]
-pub(super) unsafe fn row_by_row(job: &Job<'_>, loops: &[MapAxis], origin: Pointers, len: usize) {
+pub(super) unsafe fn row_by_row(job: &Job<'_>, at: &Pointers, len: usize, rows: &MapAxis) {
     /// Kept apart, so that a call that needs no buffers does not pay for their stack frame.
     #[inline(never)]
-    unsafe fn buffered(job: &Job<'_>, loops: &[MapAxis], origin: Pointers, len: usize) {
-        let mut buffers = MaybeUninit::uninit();
-        let mut rows = Rows::new(job, &mut buffers);
+    unsafe fn buffered(job: &Job<'_>, at: &Pointers, len: usize, rows: &MapAxis) {
         // SAFETY: the caller's promise.
-        for_each_step(loops, origin, &mut |at| unsafe { rows.run(at, len) });
+        unsafe { Rows::new(job, &mut MaybeUninit::uninit()).run(at, len, rows) }
     }
     // SAFETY: the caller's promise.
     unsafe {
-        match loops {
-            _ if !job.is_direct() => buffered(job, loops, origin, len),
-            [] => job.kernel.run(&origin, len, 0),
-            _ => for_each_step(loops, origin, &mut |at| job.kernel.run(at, len, 0)),
+        match job.direct_loop() {
+            Some(body) => job.kernel.run(body, at, len, rows),
+            None => buffered(job, at, len, rows),
         }
     }
 }
 
 #[inline(never)]
-unsafe fn in_tiles(job: &mut Job<'_>, loops: &[MapAxis], widths: &[usize], origin: Pointers, work: usize) {
-    let mut tiling = Tiling::new(loops, widths, NEAR);
-    if !tiling.packs_once() {
-        tiling = Tiling::new(loops, widths, FAR);
-    }
-    job.sides.iter_mut().zip(tiling.ways).for_each(|(side, way)| side.repeats = way == Way::Repeats);
+unsafe fn in_tiles(job: &mut Job<'_>, tiling: Tiling<'_>, origin: Pointers, work: usize) {
+    job.repeats = (0..job.sides.len()).map(|side| u32::from(tiling.ways[side] == Way::Repeats) << side).sum();
+    let level = VectorLevel::current();
     // SAFETY: the tiles make up the plan, and share no element of the output.
-    let run = |range, scratch| job.level.scope(|| unsafe { tiling.run(job, origin, range, scratch) });
+    let run = |range, scratch| level.scope(|| unsafe { tiling.run(job, origin, range, scratch) });
     parallel::for_each_range(tiling.count(), work, |range| match tiling.scratch {
         0..=1024 => with_scratch::<1024>(range, &run),
         1025..=NEAR => with_scratch::<NEAR>(range, &run),
@@ -134,9 +147,25 @@ struct Tiling<'a> {
 }
 
 impl<'a> Tiling<'a> {
-    fn new(loops: &'a [MapAxis], widths: &'a [usize], scratch: usize) -> Self {
-        let sizes = tile_sizes(loops, widths, (scratch - SIDES * CACHE_LINE) / widths.iter().sum::<usize>());
-        let row_start = if sizes[loops.len() - 1] >= LONG_ROW { loops.len() - 1 } else { 0 };
+    /// Rows of `long_row` elements are run one by one.
+    #[inline(never)]
+    fn new(loops: &'a [MapAxis], widths: &'a [usize], long_row: usize) -> Self {
+        let within =
+            |scratch: usize, width: usize| Self::of(loops, widths, (scratch - SIDES * CACHE_LINE) / width, long_row);
+        let (widest, all) = (widths.iter().copied().fold(1, usize::max), widths.iter().sum());
+        let near = within(NEAR, all);
+        if near.packs_once() {
+            return near;
+        }
+        // Mostly one input is all that is packed, and larger tiles have longer rows.
+        let large = within(FAR, widest);
+        if (1..=FAR).contains(&large.scratch) && large.count() >= MANY_TILES { large } else { within(FAR, all) }
+    }
+
+    /// With tiles of up to `most` elements.
+    fn of(loops: &'a [MapAxis], widths: &'a [usize], most: usize, long_row: usize) -> Self {
+        let sizes = tile_sizes(loops, widths, most);
+        let row_start = if sizes[loops.len() - 1] >= long_row { loops.len() - 1 } else { 0 };
         let mut tiling = Self { loops, widths, sizes, row_start, ways: [Way::Direct; _], scratch: 0 };
         let count: usize = tiling.sizes.iter().product();
         for (side, &width) in widths.iter().enumerate() {
@@ -203,7 +232,7 @@ impl<'a> Tiling<'a> {
                 }
                 let (outer, row) = walked.split_at(self.row_start);
                 let len = row.iter().map(|axis| axis.len).product();
-                for_each_step(outer, first, &mut |at| rows.run(at, len));
+                for_each_step(outer, &first, &mut |at, along| rows.run(at, len, along));
                 if let Way::Packed(_) = self.ways[0] {
                     self.copy(0, &walked, &tile, Place { src: first.0[0], dst: at.0[0] }, false);
                 }
@@ -281,24 +310,14 @@ fn tile_sizes(loops: &[MapAxis], widths: &[usize], most: usize) -> Dims<usize> {
     sizes
 }
 
-/// Calls `body` at each step of `loops`.
-fn for_each_step(loops: &[MapAxis], mut at: Pointers, body: &mut impl FnMut(&Pointers)) {
-    let [axis, inner @ ..] = loops else { return body(&at) };
-    for _ in 0..axis.len {
-        if inner.is_empty() {
-            body(&at);
-        } else {
-            for_each_step(inner, at, body);
-        }
-        at.advance(&axis.strides, 1);
-    }
-}
-
-impl Pointers {
-    #[inline(always)]
-    fn advance(&mut self, strides: &[isize; SIDES], steps: usize) {
-        for (pointer, stride) in self.0.iter_mut().zip(strides) {
-            *pointer = pointer.wrapping_offset(stride.wrapping_mul(steps as isize));
+/// Calls `body` with the innermost of `loops`, at each step of the others.
+#[inline(always)]
+fn for_each_step(loops: &[MapAxis], at: &Pointers, body: &mut impl FnMut(&Pointers, &MapAxis)) {
+    fn nested(loops: &[MapAxis], mut at: Pointers, body: &mut impl FnMut(&Pointers, &MapAxis)) {
+        for _ in 0..loops[0].len {
+            for_each_step(&loops[1..], &at, body);
+            at.advance(&loops[0].strides, 1);
         }
     }
+    if loops.len() > 1 { nested(loops, *at, body) } else { body(at, loops.first().unwrap_or(&ONCE)) }
 }

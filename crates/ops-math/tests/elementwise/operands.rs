@@ -91,3 +91,25 @@ fn a_form_in_place_that_fails_changes_nothing() -> Result<()> {
     assert_eq!(x.to_vec::<i32>()?, [1; 3]);
     Ok(())
 }
+
+#[test]
+fn half_floats_are_computed_as_f32_and_rounded_once() -> Result<()> {
+    type Binary = fn(&Tensor, &Tensor) -> Result<Tensor>;
+    let every: Vec<u8> = (0..=u16::MAX).flat_map(u16::to_ne_bytes).collect();
+    let mut other = every.clone();
+    fastrand::Rng::with_seed(1).fill(&mut other);
+    let bits = |x: Tensor| -> Result<Vec<_>> {
+        Ok(x.to_dtype(DType::F32)?.to_vec::<f32>()?.into_iter().map(|x| (!x.is_nan()).then(|| x.to_bits())).collect())
+    };
+    for dtype in [DType::F16, DType::BF16] {
+        let [a, b] = [&every, &other].map(|bytes| Tensor::from_bytes(bytes, [256, 256], dtype)?.narrow(1, 0, 251));
+        let (a, b) = (a?, b?);
+        for b in [b.narrow(1, 0, 1)?, b] {
+            for op in [|a, b| a + b, |a, b| a - b, |a, b| a * b] as [Binary; 3] {
+                let wide = op(&a.to_dtype(DType::F32)?, &b.to_dtype(DType::F32)?)?;
+                assert!(bits(op(&a, &b)?)? == bits(wide.to_dtype(dtype)?)?, "{a:?} with {b:?}");
+            }
+        }
+    }
+    Ok(())
+}
