@@ -15,7 +15,7 @@ use super::SoftmaxOp;
 use crate::cpu::*;
 
 /// From this length, a line fills the vectors by itself.
-const LONG_LINE: usize = 48;
+const LONG_LINE: usize = 24;
 
 /// So few lines are done one by one in less time than putting them side by side takes.
 const FEW_LINES: usize = 8;
@@ -23,8 +23,17 @@ const FEW_LINES: usize = 8;
 /// The bytes of a block that is moved to a buffer: enough to pay for planning the copies.
 const BLOCK: usize = 64 << 10;
 
-/// Independent maxima or sums: enough vectors to hide the latency of one step.
-const LANES: usize = 32;
+/// The most lines that are side by side at a time.
+const WIDEST: usize = 512;
+
+/// The lanes that are taken as one vector.
+const VECTOR: usize = 8;
+
+/// So many lines side by side fill several vectors.
+const LANES: usize = 4 * VECTOR;
+
+/// Short lines go through each step together, in blocks of this many elements, so that no step waits for another.
+const BATCH: usize = 2048;
 
 /// A lane adds up this many terms at a time, which keeps the error of long sums small.
 const TERMS: usize = 64;
@@ -54,20 +63,31 @@ unsafe fn run<T: Real>(source: Option<&TensorRef<'_>>, axis: usize, out: &WriteO
     let in_rows = inner == 1 && (len >= LONG_LINE || outer <= FEW_LINES);
     let work = out.numel().saturating_mul(2 * (size_of::<T>() + POLYNOMIAL));
     let level = VectorLevel::current();
-    if in_rows && out.dtype() == T::DTYPE && out.is_contiguous() && source.is_none_or(TensorRef::is_contiguous) {
+    let is_plain = out.dtype() == T::DTYPE && out.is_contiguous() && source.is_none_or(TensorRef::is_contiguous);
+    if is_plain && (in_rows || inner >= LANES) {
         let (source, out) = (source.map(TensorRef::as_slice::<T>).transpose()?, Shared(out.data_ptr()?));
-        parallel::for_each_range(outer, work, |rows| {
-            for start in rows.map(|row| row * len) {
-                // SAFETY: each row is one thread's alone, and is written or initialised before it is read.
-                let row = unsafe {
-                    let row =
-                        std::slice::from_raw_parts_mut(out.get().cast::<MaybeUninit<T>>().add(start).as_ptr(), len);
-                    match source {
-                        Some(source) => row.write_copy_of_slice(&source[start..][..len]),
-                        None => row.assume_init_mut(),
-                    }
+        let place = |start: usize| out.get().as_ptr().cast::<T>().wrapping_add(start);
+        if in_rows {
+            parallel::for_each_range(outer, work, |rows| {
+                let span = rows.start * len..rows.end * len;
+                // SAFETY: these rows are this thread's alone, and are initialised if there is no source.
+                unsafe {
+                    let values = std::slice::from_raw_parts_mut(place(span.start).cast(), span.len());
+                    one_by_one(values, source.map(|source| &source[span]), len, level);
+                }
+            });
+            return Ok(());
+        }
+        let strips = inner.div_ceil(WIDEST).max(parallel::threads_for(work).div_ceil(outer));
+        let width = inner.div_ceil(strips).next_multiple_of(LANES / 2);
+        let strips = inner.div_ceil(width);
+        parallel::for_each_range(outer * strips, work, |blocks| {
+            for (first, left) in blocks.map(|block| (block / strips * len * inner, block % strips * width)) {
+                let (first, width) = (first + left, width.min(inner - left));
+                // SAFETY: each strip is one thread's alone.
+                unsafe {
+                    side_by_side(place(first), source.map(|source| &source[first..]), [len, inner, width], level)
                 };
-                one_line(row, level);
             }
         });
         return Ok(());
@@ -99,11 +119,11 @@ unsafe fn in_blocks<T: Real>(from: &Window, to: &Window, in_rows: bool, work: us
     let (height, width) = ((lines / inner).clamp(1, outer), lines.min(inner));
     let across = inner.div_ceil(width);
     let run = |blocks: Range<usize>| -> Result<()> {
-        let mut buffer = Tensor::zeros([(len + 3) * height * width], T::DTYPE)?;
+        let mut buffer = Tensor::zeros([len * height * width], T::DTYPE)?;
         for block in blocks {
             let (top, left) = (block / across * height, block % across * width);
             let (height, width) = (height.min(outer - top), width.min(inner - left));
-            let (values, spare) = buffer.as_mut_slice::<T>()?.split_at_mut(len * height * width);
+            let values = &mut buffer.as_mut_slice::<T>()?[..len * height * width];
             let part = |window: &Window| -> Result<Window> {
                 let layout = window.layout.narrow(0, top as i64, height)?.narrow(2, left as i64, width)?;
                 Ok(Window { layout: if in_rows { layout } else { layout.transpose(0, 1)? }, ..*window })
@@ -112,9 +132,16 @@ unsafe fn in_blocks<T: Real>(from: &Window, to: &Window, in_rows: bool, work: us
             // SAFETY: each block is one thread's alone.
             TensorMut::from_slice(values, to.layout.shape())?.cast_from(unsafe { from.read()? })?;
             if in_rows {
-                values.chunks_exact_mut(len).for_each(|row| one_line(row, level));
+                // SAFETY: the buffer is initialised, and stays so.
+                unsafe { one_by_one(&mut *(std::ptr::from_mut(values) as *mut [MaybeUninit<T>]), None, len, level) };
             } else {
-                side_by_side(values, &mut spare[..3 * height * width], level);
+                let pitch = height * width;
+                for left in (0..pitch).step_by(WIDEST) {
+                    // SAFETY: these are columns of the buffer.
+                    unsafe {
+                        side_by_side(values[left..].as_mut_ptr(), None, [len, pitch, WIDEST.min(pitch - left)], level)
+                    };
+                }
             }
             // SAFETY: as above.
             unsafe { to.write()? }.cast_from(TensorRef::from_slice(values, to.layout.shape())?)?;
@@ -170,81 +197,144 @@ impl Window {
 trait Real: Element + math::Real + AddAssign + MulAssign {
     /// NaN may be lost here, since it reaches the sum anyway.
     #[inline(always)]
-    fn raise(&mut self, other: Self) {
-        *self = if *self > other { *self } else { other };
+    fn larger(self, other: Self) -> Self {
+        if self > other { self } else { other }
     }
 }
 
 impl Real for f32 {}
 impl Real for f64 {}
 
-fn one_line<T: Real>(line: &mut [T], level: VectorLevel) {
+/// Each line is `len` adjacent `values`, or is taken from `source`, which is as long.
+///
+/// # Safety
+///
+/// With no `source`, `values` are initialised.
+unsafe fn one_by_one<T: Real>(values: &mut [MaybeUninit<T>], source: Option<&[T]>, len: usize, level: VectorLevel) {
+    let step = (BATCH / len).max(1) * len;
     level.vectorize(
         #[inline(always)]
         || {
-            let max = fold(line, line[0], T::raise);
-            let mut total = 0.0;
-            for part in line.chunks_mut(LANES * TERMS) {
-                for value in &mut *part {
-                    *value = math::exp(*value - max);
+            for (batch, values) in values.chunks_mut(step).enumerate() {
+                // SAFETY: they were initialised, or have just been.
+                let values = unsafe { filled(values, source.map(|source| &source[batch * step..])) };
+                for line in values.chunks_mut(len) {
+                    let max = fold(line, line[0], T::larger);
+                    update(line, |value| value - max);
                 }
-                total += fold(part, T::default(), T::add_assign).cast::<f64>();
+                values.iter_mut().for_each(
+                    #[inline(always)]
+                    |value| *value = math::scaled_exp(*value),
+                );
+                for line in values.chunks_mut(len) {
+                    let mut total = 0.0;
+                    for part in line.chunks(VECTOR * 4 * TERMS) {
+                        total += fold(part, T::default(), T::add).cast::<f64>();
+                    }
+                    let scale = T::one() / axten_tensor_core::Cast::cast(total);
+                    update(line, |value| value * scale);
+                }
             }
-            let scale = T::one() / axten_tensor_core::Cast::cast(total);
-            line.iter_mut().for_each(|value| *value *= scale);
         },
     );
 }
 
-/// Combines `values` in an order that depends on their number alone. Combining `start` twice must change nothing.
+/// `values`, copied from the start of `source` if there is one.
+///
+/// # Safety
+///
+/// With no `source`, they are initialised.
 #[inline(always)]
-fn fold<T: Copy>(values: &[T], start: T, combine: impl Fn(&mut T, T)) -> T {
-    const VECTOR: usize = 8;
-    let (wide, rest) = values.as_chunks::<LANES>();
-    let (narrow, rest) = rest.as_chunks::<VECTOR>();
-    let mut result = start;
-    if values.len() >= VECTOR {
-        let mut lanes = [start; LANES];
-        for chunk in wide {
-            (0..LANES).for_each(|lane| combine(&mut lanes[lane], chunk[lane]));
-        }
-        let mut vector = [start; VECTOR];
-        // Without the barrier, the compiler reshapes the loop above to suit these last steps.
-        for chunk in std::hint::black_box(lanes).as_chunks::<VECTOR>().0.iter().chain(narrow) {
-            (0..VECTOR).for_each(|lane| combine(&mut vector[lane], chunk[lane]));
-        }
-        std::hint::black_box(vector).into_iter().for_each(|lane| combine(&mut result, lane));
+unsafe fn filled<'a, T: Copy>(values: &'a mut [MaybeUninit<T>], source: Option<&[T]>) -> &'a mut [T] {
+    match source {
+        Some(source) => values.write_copy_of_slice(&source[..values.len()]),
+        // SAFETY: the caller's promise.
+        None => unsafe { values.assume_init_mut() },
     }
-    rest.iter().for_each(|&value| combine(&mut result, value));
-    result
 }
 
-/// Each line is a column of `values`. `spare` has room for three rows.
-fn side_by_side<T: Real>(values: &mut [T], spare: &mut [T], level: VectorLevel) {
-    let width = spare.len() / 3;
-    let (maxima, spare) = spare.split_at_mut(width);
-    let (totals, sums) = spare.split_at_mut(width);
+/// Replaces each value. The last vector overlaps the one before it, so that there is no scalar loop.
+#[inline(always)]
+fn update<T: Copy>(values: &mut [T], new: impl Fn(T) -> T) {
+    let Some(&last) = values.last_chunk::<VECTOR>() else {
+        return values.iter_mut().for_each(|value| *value = new(*value));
+    };
+    let len = values.len();
+    for vector in values[..len - 1].as_chunks_mut::<VECTOR>().0 {
+        *vector = lanes(|lane| new(vector[lane]));
+        // The compiler would otherwise vectorise across these vectors.
+        std::hint::black_box(());
+    }
+    values[len - VECTOR..].copy_from_slice(&lanes(|lane| new(last[lane])));
+}
+
+#[inline(always)]
+fn lanes<T>(lane: impl Fn(usize) -> T) -> [T; VECTOR] {
+    [lane(0), lane(1), lane(2), lane(3), lane(4), lane(5), lane(6), lane(7)]
+}
+
+/// Combines `values` in an order that depends on their number alone. Combining `start` twice must change nothing.
+#[inline(always)]
+fn fold<T: Copy>(values: &[T], start: T, op: impl Fn(T, T) -> T) -> T {
+    let (vectors, rest) = values.as_chunks::<VECTOR>();
+    let mut result = start;
+    if !vectors.is_empty() {
+        let (fours, ones) = vectors.as_chunks::<4>();
+        let mut all = [start; VECTOR];
+        for [a, b, c, d] in fours {
+            all = lanes(|lane| op(all[lane], op(op(a[lane], b[lane]), op(c[lane], d[lane]))));
+        }
+        for vector in ones {
+            all = lanes(|lane| op(all[lane], vector[lane]));
+        }
+        // Without the barrier, the compiler reshapes the loops above to suit these last steps.
+        let stored = all;
+        let [a, b, c, d, e, f, g, h] = *std::hint::black_box(&stored);
+        result = op(op(op(a, e), op(c, g)), op(op(b, f), op(d, h)));
+    }
+    rest.iter().fold(result, |result, &value| op(result, value))
+}
+
+/// Each line is a column of `len` rows, which start at `first` and lie `pitch` apart, as do those of `source`.
+///
+/// # Safety
+///
+/// Nothing else reaches the rows, which are initialised if there is no `source`. `width` is at most [`WIDEST`].
+unsafe fn side_by_side<T: Real>(
+    first: *mut T,
+    source: Option<&[T]>,
+    [len, pitch, width]: [usize; 3],
+    level: VectorLevel,
+) {
+    // SAFETY: the caller's promise. One row is in use at a time, and the first pass fills them all.
+    let row = |row: usize, source: Option<&[T]>| unsafe {
+        filled(
+            std::slice::from_raw_parts_mut(first.add(row * pitch).cast(), width),
+            source.map(|source| &source[row * pitch..]),
+        )
+    };
     level.vectorize(
         #[inline(always)]
         || {
-            maxima.copy_from_slice(&values[..width]);
-            for row in values.chunks_exact(width).skip(1) {
-                maxima.iter_mut().zip(row).for_each(|(max, &value)| max.raise(value));
+            let mut spare = [[T::default(); WIDEST]; 3];
+            let [maxima, totals, sums] = spare.each_mut().map(|spare| &mut spare[..width]);
+            maxima.copy_from_slice(row(0, source));
+            for index in 1..len {
+                maxima.iter_mut().zip(row(index, source)).for_each(|(max, value)| *max = max.larger(*value));
             }
-            totals.fill(T::default());
-            for rows in values.chunks_mut(width * (values.len() / width).isqrt().max(TERMS)) {
-                sums.fill(T::default());
-                for row in rows.chunks_exact_mut(width) {
-                    for ((value, &max), sum) in row.iter_mut().zip(&*maxima).zip(&mut *sums) {
-                        *value = math::exp(*value - max);
+            let terms = len.isqrt().max(TERMS);
+            for top in (0..len).step_by(terms) {
+                for index in top..len.min(top + terms) {
+                    for ((value, &max), sum) in row(index, None).iter_mut().zip(&*maxima).zip(&mut *sums) {
+                        *value = math::scaled_exp(*value - max);
                         *sum += *value;
                     }
                 }
-                totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += sum);
+                totals.iter_mut().zip(&mut *sums).for_each(|(total, sum)| *total += std::mem::take(sum));
             }
             totals.iter_mut().for_each(|total| *total = T::one() / *total);
-            for row in values.chunks_exact_mut(width) {
-                row.iter_mut().zip(&*totals).for_each(|(value, &scale)| *value *= scale);
+            for index in 0..len {
+                row(index, None).iter_mut().zip(&*totals).for_each(|(value, &scale)| *value *= scale);
             }
         },
     );

@@ -37,6 +37,22 @@ fn each_form_is_within_the_stated_error_for_any_layout() -> Result<()> {
 }
 
 #[test]
+fn elements_far_below_the_largest_pass_through_the_denormals_to_zero() -> Result<()> {
+    let mut values: Vec<_> = (0..600).map(|step| -0.25 * step as f32).collect();
+    values.extend([-1e30, f32::NEG_INFINITY]);
+    let total: f64 = values.iter().map(|&value| f64::from(value).exp()).sum();
+    let line = Tensor::from_slice(&values, [values.len(), 1])?;
+    for x in [line.broadcast_to([values.len(), 40])?.copy()?, line] {
+        for (found, &value) in x.softmax(0)?.select(1, 0)?.to_vec::<f32>()?.into_iter().zip(&values) {
+            let exact = (f64::from(value).exp() / total) as f32;
+            let allowed = if exact == 0.0 { 0 } else { 32 };
+            assert!(found.to_bits().abs_diff(exact.to_bits()) <= allowed, "{value} gives {found:e}, not {exact:e}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn bits_do_not_depend_on_threads() -> Result<()> {
     let x = Tensor::arange(300 * 700, DType::F32)?.sin()?.reshape([300, 700])?;
     for axis in [0, 1] {
