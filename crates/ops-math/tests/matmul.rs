@@ -83,12 +83,22 @@ fn small_products_agree_at_every_vector_level() -> Result<()> {
 }
 
 #[test]
+fn batches_of_tiny_products_agree() -> Result<()> {
+    let mut rng = Rng::with_seed(3);
+    for pair in PAIRS[..2].repeat(100) {
+        let sizes = [23, 7, 7, 7].map(|most| rng.usize(1..=most));
+        check(&mut rng, pair, sizes)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn products_that_take_several_blocks_or_parts_agree() -> Result<()> {
     let sizes = [[1, 1, 70, 4200], [2, 3, 2100, 67], [1, 1, 140_001, 1], [1, 7, 130, 600], [1, 2, 4200, 3]];
-    let more = [[1, 530, 9, 530], [1, 20, 800, 110], [1, 1100, 30, 2], [70, 1, 4200, 15]];
+    let more = [[1, 530, 9, 530], [1, 20, 800, 110], [1, 1100, 30, 2], [1, 45, 1001, 13], [70, 1, 4200, 15]];
     let (mut rng, pool) = (Rng::with_seed(2), rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
     for pair in PAIRS {
-        for &sizes in sizes.iter().chain(&sizes).chain(&more[..3]).chain((pair[0] == F16).then_some(&more[3])) {
+        for &sizes in sizes.iter().chain(&sizes).chain(&more[..4]).chain((pair[0] == F16).then_some(&more[4])) {
             pool.install(|| check(&mut rng, pair, sizes))?;
         }
     }

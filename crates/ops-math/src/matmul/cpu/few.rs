@@ -8,52 +8,28 @@
 use std::iter::StepBy;
 use std::ops::Range;
 
-use axten_tensor_core::{DType, bf16, f16};
+use axten_tensor_core::DType;
 use fearless_simd::SimdFloatElement;
 use fearless_simd::prelude::*;
 
 use super::Block;
-use super::load::Load;
+use super::load::{Load, at_level, with_type};
 use super::matrix::Matrix;
 use super::method::GROUP;
 
 /// The rows of `b` that `sums` reads in step. They may share a set of the first cache, which has eight ways.
 const BAND: usize = 8;
 
-/// Runs `$body` with the type of `$dtype` and a vector level. Only levels that differ for 32-byte vectors are built.
+/// Runs `$kernel` on each group of rows, with the columns that so many rows leave registers for.
 macro_rules! for_rows {
-    ($block:ident, $kernel:ident, $($rows:literal => $columns:literal),*) => {{
-        unsafe fn typed<T: Load>(block: &Block) {
-            #[inline(always)]
-            unsafe fn at_level<S: Simd, T: Load>(simd: S, block: &Block) {
-                for first in (0..block.a.shape[0]).step_by(GROUP) {
-                    // SAFETY: these rows exist, and the caller's promise is the kernel's.
-                    unsafe {
-                        match block.a.shape[0] - first {
-                            $($rows => simd.vectorize(#[inline(always)] || $kernel::<S, T, $rows, $columns>(simd, block, first)),)*
-                            _ => simd.vectorize(#[inline(always)] || $kernel::<S, T, GROUP, 2>(simd, block, first)),
-                        }
-                    }
-                }
+    ($block:ident, $kernel:ident, $($rows:literal => $columns:literal),*) => {
+        with_type!($block.b.dtype, T => for first in (0..$block.a.shape[0]).step_by(GROUP) {
+            match $block.a.shape[0] - first {
+                $($rows => at_level!($block.level, simd => $kernel::<_, T, $rows, $columns>(simd, $block, first)),)*
+                _ => at_level!($block.level, simd => $kernel::<_, T, GROUP, 2>(simd, $block, first)),
             }
-            // SAFETY: the caller's promise carries over.
-            unsafe {
-                #[cfg(target_arch = "x86_64")]
-                match (block.level.as_avx2(), block.level.as_sse2()) {
-                    (Some(simd), _) => at_level::<_, T>(simd, block),
-                    (_, simd) => at_level::<_, T>(simd.expect("every x86-64 has SSE2"), block),
-                }
-                #[cfg(not(target_arch = "x86_64"))]
-                fearless_simd::dispatch!(block.level, simd => at_level::<_, T>(simd, block))
-            }
-        }
-        match $block.b.dtype {
-            DType::F16 => typed::<f16>($block),
-            DType::BF16 => typed::<bf16>($block),
-            DType::F32 => typed::<f32>($block),
-            _ => typed::<f64>($block),
-        }
-    }};
+        })
+    };
 }
 
 /// Each output is the dot product of a row and a column.
@@ -76,19 +52,28 @@ pub(super) unsafe fn sums(block: &Block) {
     unsafe { for_rows!(block, sum_rows, 1 => 4, 2 => 4, 3 => 2) }
 }
 
-/// A whole product, one multiply-add at a time.
+/// `N` whole products, whose matrices lie `apart` elements from each other, one multiply-add at a time. They share
+/// the loops, which are so short that they would take longer than the arithmetic.
 ///
 /// # Safety
 ///
-/// `a` and `b` may be read, `out` is this thread's alone, and all have the dtype of `T`.
+/// Each `a` and `b` may be read, each `out` is this thread's alone, and all have the dtype of `T`.
 #[inline(always)]
-pub(super) unsafe fn scalars<T: SimdFloatElement>([a, b, out]: [Matrix; 3]) {
+pub(super) unsafe fn scalars<T: SimdFloatElement, const N: usize>([a, b, out]: &[Matrix; 3], apart: [isize; 3]) {
     for row in 0..out.shape[0] {
         for column in 0..out.shape[1] {
+            let mut sums = [T::default(); N];
             // SAFETY: every index is within the shapes.
             unsafe {
-                let terms = (0..a.shape[1]).map(|at| *a.at::<T>(row, at) * *b.at::<T>(at, column));
-                out.at::<T>(row, column).write(terms.fold(T::default(), |sum, term| sum + term));
+                for at in 0..a.shape[1] {
+                    let (a, b) = (a.at::<T>(row, at), b.at::<T>(at, column));
+                    for (product, sum) in (0..).zip(&mut sums) {
+                        *sum += *a.offset(product * apart[0]) * *b.offset(product * apart[1]);
+                    }
+                }
+                for (product, sum) in (0..).zip(sums) {
+                    out.at::<T>(row, column).offset(product * apart[2]).write(sum);
+                }
             }
         }
     }
@@ -201,8 +186,7 @@ unsafe fn sum_tile<S: Simd, T: Load, const R: usize, const V: usize>(
         for (row, sums) in sums.iter().enumerate() {
             for (vector, &sum) in sums.iter().enumerate() {
                 let out = out.at::<T::Wide>(first + row, 0).add(start + vector * lanes);
-                let sum = if adds { sum + T::load_wide(simd, out) } else { sum };
-                out.copy_from_nonoverlapping(sum.as_slice().as_ptr(), lanes);
+                T::store(if adds { sum + T::load_wide(simd, out) } else { sum }, out);
             }
         }
     }

@@ -4,6 +4,36 @@ use axten_tensor_core::{Float, bf16, f16};
 use fearless_simd::prelude::*;
 use fearless_simd::{SimdFloatElement, f32x8, f64x4};
 
+/// Evaluates `$body` with `$T` the type of a float dtype.
+macro_rules! with_type {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_type!($dtype, $T => $body; DType::F16 => axten_tensor_core::f16, DType::BF16 => axten_tensor_core::bf16, DType::F32 => f32, _ => f64)
+    };
+    ($dtype:expr, $T:ident => $body:expr; $($variant:pat => $type:ty),*) => {
+        match $dtype {
+            $($variant => {
+                type $T = $type;
+                $body
+            })*
+        }
+    };
+}
+pub(super) use with_type;
+
+/// Evaluates `$body` as a function of its own, built for a vector level. Only those that differ for 32-byte vectors are.
+macro_rules! at_level {
+    ($level:expr, $simd:ident => $body:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        match ($level.as_avx2(), $level.as_sse2().expect("every x86-64 has SSE2")) {
+            (Some($simd), _) => $simd.vectorize(#[inline(always)] || $body),
+            (_, $simd) => $simd.vectorize(#[inline(always)] || $body),
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        fearless_simd::dispatch!($level, $simd => $body)
+    }};
+}
+pub(super) use at_level;
+
 /// A type that the kernels stream from memory.
 ///
 /// Vectors are 32 bytes everywhere: memory limits these kernels, so wider ones would only add to the build.
@@ -24,6 +54,15 @@ pub(super) trait Load: Float<Wide: SimdFloatElement> {
     unsafe fn load_wide<S: Simd>(simd: S, from: *const Self::Wide) -> Self::Vector<S> {
         // SAFETY: the caller names these elements.
         Self::Vector::from_slice(simd, unsafe { std::slice::from_raw_parts(from, Self::Vector::<S>::LEN) })
+    }
+
+    /// # Safety
+    ///
+    /// A vector's worth of elements may be written at `to`.
+    #[inline(always)]
+    unsafe fn store<S: Simd>(vector: Self::Vector<S>, to: *mut Self::Wide) {
+        // SAFETY: the caller names these elements.
+        unsafe { to.copy_from_nonoverlapping(vector.as_slice().as_ptr(), Self::Vector::<S>::LEN) }
     }
 }
 

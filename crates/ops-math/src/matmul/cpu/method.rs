@@ -7,6 +7,9 @@ use super::matrix::Matrix;
 /// The most rows whose sums fit the registers together, which the streaming kernels take in one pass.
 pub(super) const GROUP: usize = 4;
 
+/// With more rows than this to share it, the cost of packing `b` is small however it is done.
+const SHARED: usize = 256;
+
 /// From this depth, what is done once for each output costs little beside the sum.
 const DEEP: usize = 256;
 
@@ -16,6 +19,8 @@ pub(super) enum Method {
     Dots,
     /// [`few::sums`](super::few::sums).
     Sums,
+    /// [`panels::panels`](super::panels::panels).
+    Panels,
     /// [`many::gemm`](super::many::gemm), which packs `b` and reads `a` where it lies.
     Library,
 }
@@ -33,10 +38,11 @@ impl Method {
         if let Some(method) = Self::streaming(rows, b) {
             return (method, false);
         }
-        // Packing transposes `b` here, and too few rows would share that cost. `a` is smaller.
-        let packs_a =
-            b.strides[0] == 1 && b.dtype == wide && depth >= DEEP && rows <= 10 * GROUP && 2 * rows <= columns;
-        (Self::Library, packs_a || !out.is_row_major())
+        // The library takes no half floats, and is slow to transpose `b` as it packs, and on a part of a tile.
+        let is_mirrored = b.dtype == wide && !out.is_row_major();
+        let [b, out] = if is_mirrored { [a, out].map(Matrix::transposed) } else { [b, out] };
+        let is_slow = b.dtype != wide || b.strides[1] != 1 && out.shape[0] <= SHARED || out.shape[1] < 4 * GROUP;
+        (if is_slow { Self::Panels } else { Self::Library }, is_mirrored)
     }
 
     /// The kernel that streams `b` past so many rows, if that beats packing it.

@@ -7,6 +7,7 @@ mod load;
 mod many;
 mod matrix;
 mod method;
+mod panels;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -14,7 +15,7 @@ use std::sync::OnceLock;
 use axten_backend_cpu::{VectorLevel, parallel};
 use axten_infershape_macros::kernel;
 use axten_tensor_core::{DType, Float, Output, Result, Tensor, TensorRef, WriteOnly};
-use fearless_simd::Level;
+use fearless_simd::{Level, SimdFloatElement};
 use matrix::{Buffer, Matrix};
 use method::{GROUP, Method};
 
@@ -37,7 +38,7 @@ const TILE: usize = 48;
 const SMALL_OUTPUT: usize = 1024;
 
 /// A product of so few multiply-adds is over before a vector kernel has begun.
-const TINY: usize = 64;
+const TINY: usize = 250;
 
 #[kernel(op = matmul, backend = "cpu", dtypes = [f16, bf16, f32, f64])]
 fn on_cpu(a: &TensorRef<'_>, b: &TensorRef<'_>, out: Output<'_>) -> Result<()> {
@@ -105,14 +106,16 @@ impl Job {
             // SAFETY: the products are apart in the output, and their dtype is the one that is added up in.
             parallel::for_each_range(products, work.saturating_mul(8), |range| unsafe {
                 match self.wide {
-                    DType::F32 => range.for_each(|product| few::scalars::<f32>(self.product(product))),
-                    _ => range.for_each(|product| few::scalars::<f64>(self.product(product))),
+                    DType::F32 => self.run_tiny::<f32>(range),
+                    _ => self.run_tiny::<f64>(range),
                 }
             });
             return Ok(());
         }
         let part = (PANEL / (columns * b.dtype.size())).max(256);
-        if self.method != Method::Library && products * rows * columns <= SMALL_OUTPUT && depth >= 2 * part {
+        // Parts would break up the columns that `Dots` streams, which can be shared out unless they are few.
+        let suits_parts = self.method == Method::Sums || self.method == Method::Dots && columns < TILE;
+        if suits_parts && products * rows * columns <= SMALL_OUTPUT && depth >= 2 * part {
             return match self.wide {
                 DType::F32 => self.run_in_parts::<f32>(part, work),
                 _ => self.run_in_parts::<f64>(part, work),
@@ -129,6 +132,28 @@ impl Job {
                 self.multiply(a.block(&rows, &all), b.block(&all, &columns), out.block(&rows, &columns), buffers)
             }
         })
+    }
+
+    /// # Safety
+    ///
+    /// There are such products, their outputs are this thread's alone, and all have the dtype of `T`.
+    unsafe fn run_tiny<T: SimdFloatElement>(&self, Range { mut start, end }: Range<usize>) {
+        const ABREAST: usize = 4;
+        let Axis { len, strides: mut apart } = self.plan.batch.first().copied().unwrap_or(Axis::UNIT);
+        if self.is_mirrored {
+            apart.swap(0, 1);
+        }
+        while start < end {
+            let count = (end - start).min(len - start % len);
+            // SAFETY: these products lie along the innermost axis of the batch.
+            unsafe {
+                let first = self.product(start);
+                let at = |step: usize| [0, 1, 2].map(|side| first[side].moved(step as isize * apart[side]));
+                (0..count / ABREAST).for_each(|group| few::scalars::<T, ABREAST>(&at(group * ABREAST), apart));
+                (count - count % ABREAST..count).for_each(|step| few::scalars::<T, 1>(&at(step), apart));
+            }
+            start += count;
+        }
     }
 
     /// Gives each part of the depth a sum of its own, and adds those up.
@@ -166,8 +191,7 @@ impl Job {
             Method::Dots if rows <= GROUP => (STREAM / b.dtype.size() / depth).max(TILE),
             Method::Dots => (PANEL / 2 / b.dtype.size() / depth).clamp(TILE, 4 * SIDE),
             Method::Sums => 4 * SIDE,
-            Method::Library if b.dtype != self.wide => (PANEL / self.wide.size() / depth).clamp(2 * TILE, SIDE),
-            Method::Library => SIDE,
+            Method::Panels | Method::Library => SIDE,
         };
         let mut counts = [rows.div_ceil(SIDE), columns.div_ceil(most_columns)];
         // With only a few blocks, each thread needs the same number of them.
@@ -178,7 +202,7 @@ impl Job {
             counts[longer] += 1;
         }
         [0, 1].map(|axis| match counts[axis] {
-            1 => Cut { len: out.shape[axis], step: out.shape[axis], count: 1 },
+            1 => Cut::whole(out.shape[axis]),
             count => Cut::new(out.shape[axis], out.shape[axis].div_ceil(count).next_multiple_of(TILE / 3)),
         })
     }
@@ -201,36 +225,34 @@ impl Job {
     /// # Safety
     ///
     /// `a` and `b` may be read, `out` is this thread's alone, and none is empty.
-    unsafe fn multiply(&self, a: Matrix, b: Matrix, out: Matrix, buffers: &mut [Buffer; 3]) -> Result<()> {
-        let (&Self { method, wide, level, .. }, [for_a, for_b, for_out]) = (self, buffers);
+    unsafe fn multiply(&self, a: Matrix, b: Matrix, out: Matrix, buffers: &mut [Buffer; 2]) -> Result<()> {
+        let (&Self { method, wide, level, .. }, [for_a, for_out]) = (self, buffers);
         let ([rows, columns], depth) = (out.shape, a.shape[1]);
         let stages_a = a.dtype != wide || method == Method::Dots && a.strides[1] != 1;
-        let stages_b = b.dtype != wide && method == Method::Library;
-        let stages_out = out.dtype != wide || method == Method::Sums && out.strides[1] != 1;
+        let stages_out = out.dtype != wide || matches!(method, Method::Sums | Method::Panels) && out.strides[1] != 1;
         let step = match method {
             // Each group of rows passes over `b` again, and should find it in the cache.
             Method::Sums if rows > GROUP || stages_a => (PANEL / 2 / b.dtype.size() / columns).clamp(8, 4 * SIDE),
             Method::Dots if stages_a => 8 * SIDE,
-            Method::Library if stages_a || stages_b => depth.div_ceil(depth.div_ceil(SIDE + SIDE / 2)),
+            Method::Panels | Method::Library if stages_a => depth.div_ceil(depth.div_ceil(SIDE + SIDE / 2)),
             _ => depth,
         };
         let target = if stages_out { for_out.matrix(wide, out.shape, true) } else { out };
         // SAFETY: the parts are within the operands, each is staged as its method needs, and the first writes `target`.
         unsafe {
-            let stage = |block: Matrix, buffer: &mut Buffer, row_major| {
-                let staged = buffer.matrix(wide, block.shape, row_major);
-                staged.cast_from(block).map(|()| staged)
-            };
             let mut start = 0;
             while start < depth {
                 let part = start..depth.min(start + step);
-                let (a, b) = (a.block(&(0..rows), &part), b.block(&part, &(0..columns)));
-                let a = if stages_a { stage(a, for_a, method == Method::Dots || a.is_row_major())? } else { a };
-                let b = if stages_b { stage(b, for_b, b.is_row_major())? } else { b };
+                let (mut a, b) = (a.block(&(0..rows), &part), b.block(&part, &(0..columns)));
+                if stages_a {
+                    let staged = for_a.matrix(wide, a.shape, method == Method::Dots || a.is_row_major());
+                    staged.cast_from(std::mem::replace(&mut a, staged))?;
+                }
                 let block = Block { a, b, out: target, adds: start > 0, level };
                 match method {
                     Method::Dots => few::dots(&block),
                     Method::Sums => few::sums(&block),
+                    Method::Panels => panels::panels(&block),
                     Method::Library => many::gemm(&block),
                 }
                 start = part.end;
@@ -253,6 +275,10 @@ impl Cut {
         Self { len, step, count: len.div_ceil(step) }
     }
 
+    fn whole(len: usize) -> Self {
+        Self { len, step: len, count: 1 }
+    }
+
     fn piece(self, index: usize) -> Range<usize> {
         index * self.step..self.len.min((index + 1) * self.step)
     }
@@ -265,7 +291,7 @@ fn split_index(index: usize, inner: usize) -> (usize, usize) {
 }
 
 /// Runs each task once, on as many threads as `work` merits.
-fn share(tasks: usize, work: usize, task: impl Fn(usize, &mut [Buffer; 3]) -> Result<()> + Sync) -> Result<()> {
+fn share(tasks: usize, work: usize, task: impl Fn(usize, &mut [Buffer; 2]) -> Result<()> + Sync) -> Result<()> {
     let failure = OnceLock::new();
     parallel::for_each_range(tasks, work, |mut range| {
         let mut buffers = Default::default();

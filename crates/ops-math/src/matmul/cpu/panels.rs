@@ -35,7 +35,11 @@ pub(super) unsafe fn panels(block: &Block) {
     let mut panel = MaybeUninit::<Panel>::uninit();
     let (data, width) = (NonNull::from(&mut panel).cast(), LINE >> a.dtype.size().ilog2());
     let ([depth, columns], rows) = (b.shape, 0..a.shape[0]);
-    let down = if depth <= DEPTH { Cut::whole(depth) } else { Cut::new(depth, depth.div_ceil(depth.div_ceil(DEPTH)).next_multiple_of(8)) };
+    let down = if depth <= DEPTH {
+        Cut::whole(depth)
+    } else {
+        Cut::new(depth, depth.div_ceil(depth.div_ceil(DEPTH)).next_multiple_of(8))
+    };
     for part in (0..down.count).map(|part| down.piece(part)) {
         let piece = |left: usize| left..columns.min(left + width);
         let mut left = 0;
@@ -87,7 +91,8 @@ unsafe fn pack<S: Simd, T: Load>(simd: S, b: &Matrix, panel: *mut u8) {
                     for _ in 0..lanes.ilog2() {
                         let before = square;
                         for pair in 0..lanes / 2 {
-                            (square[2 * pair], square[2 * pair + 1]) = before[pair].interleave(before[pair + lanes / 2]);
+                            (square[2 * pair], square[2 * pair + 1]) =
+                                before[pair].interleave(before[pair + lanes / 2]);
                         }
                     }
                     for (row, &vector) in square[..lanes].iter().enumerate() {
@@ -109,7 +114,8 @@ unsafe fn pack<S: Simd, T: Load>(simd: S, b: &Matrix, panel: *mut u8) {
 unsafe fn sweep<S: Simd, T: Load<Wide = T>>(simd: S, block: &Block, next: Option<Matrix>) {
     let Block { a, b, out, adds, .. } = *block;
     let ([rows, columns], lanes) = (out.shape, T::Vector::<S>::LEN);
-    let next = next.map_or(Matrix { shape: [0; 2], ..b }, |next| if next.is_row_major() { next } else { next.transposed() });
+    let next =
+        next.map_or(Matrix { shape: [0; 2], ..b }, |next| if next.is_row_major() { next } else { next.transposed() });
     let (size, mut asked) = (next.dtype.size(), 0);
     let per_tile = if next.shape[0] == 0 { 0 } else { next.shape[0].div_ceil(rows.div_ceil(HEIGHT)) };
     for top in (0..rows).step_by(HEIGHT) {
