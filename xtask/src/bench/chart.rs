@@ -59,8 +59,10 @@ pub fn draw(report: &Report, caption: &str) -> Result<String, fmt::Error> {
             svg.tick(x(floor), centre(row))?;
         }
     }
-    svg.tick(LEFT, 52.0)?;
-    svg.text(LEFT + 10.0, 56.0, "", "floor")?;
+    if timings.iter().any(Timing::is_memory_bound) {
+        svg.tick(LEFT, 52.0)?;
+        svg.text(LEFT + 10.0, 56.0, "", "floor")?;
+    }
 
     let mut legend = LEFT + 64.0;
     for (peer, colour) in zip(PEERS, COLOURS) {

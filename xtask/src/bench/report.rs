@@ -23,7 +23,7 @@ impl Report<'_> {
     /// What an empty cell means.
     pub fn key() -> String {
         format!(
-            "A case with under {} KiB of traffic has no floor. One that only Python peers run, in \
+            "A case with under {} KiB of traffic has no floor, nor has matmul. One that only Python peers run, in \
              under {PYTHON_NOISE} µs,\nhas no speed-up, since much of that time is Python's own.",
             MIN_TRAFFIC >> 10
         )

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use axten_bench_harness::Case;
+use axten_bench_harness::{Case, Op};
 
 use super::markdown::{figure, table};
 use super::runner::Runner;
@@ -64,9 +64,9 @@ impl Timing {
         self.axten / self.floor
     }
 
-    /// Whether the case has enough traffic for its floor to mean something.
+    /// Whether the case's floor means something: it has enough traffic, and arithmetic does not dwarf that.
     pub fn is_memory_bound(&self) -> bool {
-        self.case.traffic().bytes() >= MIN_TRAFFIC
+        self.case.traffic().bytes() >= MIN_TRAFFIC && !matches!(self.case.op, Op::Matmul { .. })
     }
 
     /// A table in which each case is spelt as `cargo xtask case` takes it.
