@@ -12,13 +12,13 @@ use axten_tensor_core::{DType, DTypeClass, Meta, Result, ensure, shape};
 /// assert_eq!(axten_ops_reduce::reduced(&x, Some(&[-1]), true, DType::Bool)?.to_string(), "bool [?, 3, 1]");
 /// # Ok::<(), axten_tensor_core::Error>(())
 /// ```
-#[inline]
+#[inline(always)]
 pub fn reduced(x: &Meta, axes: Option<&[i64]>, keepdims: bool, dtype: DType) -> Result<Meta> {
-    let axes = axes.map(|axes| shape::distinct_axes(axes, x.rank())).transpose();
-    let axes = axes.map_err(|error| error.for_argument("axes"))?;
+    let set = axes.map(|axes| shape::axis_set(axes, x.rank())).transpose();
+    let set = set.map_err(|error| error.for_argument("axes"))?;
     let mut output = Meta::scalar(dtype);
     for (axis, extent) in x.shape().iter().enumerate() {
-        if axes.as_ref().is_some_and(|axes| !axes.contains(&axis)) {
+        if set.is_some_and(|set| set >> axis & 1 == 0) {
             output.push(extent);
         } else if keepdims {
             output.push(1usize);
@@ -28,7 +28,7 @@ pub fn reduced(x: &Meta, axes: Option<&[i64]>, keepdims: bool, dtype: DType) -> 
 }
 
 /// As [`reduced`], for an op that picks an element by its order, and so needs one to pick.
-#[inline]
+#[inline(always)]
 pub(crate) fn compared(x: &Meta, axes: Option<&[i64]>, keepdims: bool, dtype: DType) -> Result<Meta> {
     ensure!(x.dtype().class() != DTypeClass::Complex, DType, "expected a real dtype, but {} has no order", x.dtype());
     let output = reduced(x, axes, keepdims, dtype)?;

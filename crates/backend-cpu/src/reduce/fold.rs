@@ -2,13 +2,12 @@
 
 use std::any::TypeId;
 use std::mem::MaybeUninit;
-use std::ops::RangeInclusive;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use axten_tensor_core::{DType, Element, Result, ensure, with_element};
+use axten_tensor_core::{CopyAxis, DType, Element, Result, ensure, with_element};
 
+use super::Reducer;
 use super::lanes::{self, Accumulators, Elements};
-use super::{LONG_ROW, Reducer};
 use crate::VectorLevel;
 
 /// The lanes that are taken as one vector.
@@ -17,10 +16,14 @@ pub(super) const VECTOR: usize = 8;
 /// A fold combines this many terms one after another, and then the totals of such runs.
 pub(super) const RUN: usize = 16;
 
-/// The rows that are folded in one vector, straight to one accumulator. Longer ones want more vectors in flight.
-pub(super) const SHORT_ROWS: RangeInclusive<usize> = VECTOR..=256;
+/// Whether a row is folded in one vector, straight to one accumulator. A longer one would take more than a
+/// [`RUN`] of steps, and with narrow accumulators would want more lanes.
+#[inline(always)]
+pub(super) const fn is_short_row(len: usize, acc_size: usize) -> bool {
+    len >= VECTOR && len <= if acc_size < 4 { RUN * VECTOR } else { RUN * 8 * VECTOR }
+}
 
-/// Whether the loop for [`SHORT_ROWS`] is built.
+/// Whether the loop for such rows is built.
 pub(super) const fn has_short_rows(acc_size: usize, positions: bool) -> bool {
     acc_size <= 8 && !positions
 }
@@ -82,8 +85,8 @@ pub(super) struct Types {
     pub fused: bool,
     /// Whether elements differ from accumulators.
     pub lifts: bool,
-    /// Whether the reducer takes long rows of elements whole.
-    pub rows: bool,
+    /// The length from which the reducer takes rows of elements whole.
+    pub shortest_row: usize,
     pub acc_size: usize,
     pub output: DType,
     pub positions: bool,
@@ -97,12 +100,13 @@ impl Types {
 
     /// Whether a reduced axis of elements, with `width` values inside it, goes to the reducer whole.
     pub fn takes_whole(&self, len: usize, width: usize) -> bool {
-        self.rows && width == 1 && len >= LONG_ROW
+        width == 1 && len >= self.shortest_row
     }
 
     /// Whether such an axis is folded as a row, with no lanes left over.
-    fn is_row(&self, len: usize, width: usize, of_elements: bool) -> bool {
-        let is_short = has_short_rows(self.acc_size, self.positions) && width == 1 && SHORT_ROWS.contains(&len);
+    #[inline]
+    pub fn is_row(&self, len: usize, width: usize, of_elements: bool) -> bool {
+        let is_short = has_short_rows(self.acc_size, self.positions) && width == 1 && is_short_row(len, self.acc_size);
         is_short || of_elements && self.takes_whole(len, width)
     }
 
@@ -129,12 +133,19 @@ impl Types {
 
 /// A reducer with its types erased, so that the loops around these are compiled once for all.
 pub(super) trait Kernels: Sync {
-    fn types(&self) -> Types;
+    fn types(&self) -> &Types;
 
     /// # Safety
     ///
     /// All that it reaches is aligned, what it reads is initialised, and nothing else reaches what it writes.
     unsafe fn fold(&self, fold: &Fold);
+
+    /// Writes the result of `terms`, which has at least one step, at each step of `kept`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`fold`](Self::fold). The two sides have the reducer's own types.
+    unsafe fn one_by_one(&self, src: *const u8, dst: *mut u8, kept: CopyAxis, terms: CopyAxis);
 
     /// Writes the results of `len` accumulators.
     ///
@@ -158,7 +169,7 @@ pub(super) struct Compiled<'a, R> {
 
 impl<'a, R: Reducer> Compiled<'a, R> {
     /// For a tensor of dtype `given`.
-    #[inline]
+    #[inline(always)]
     pub fn new(reducer: &'a R, given: DType) -> Result<Self> {
         const { assert!(matches!(size_of::<R::Acc>(), 1..=64), "an accumulator takes 1 to 64 bytes") };
         let (input, output) = reducer.dtypes();
@@ -169,8 +180,8 @@ impl<'a, R: Reducer> Compiled<'a, R> {
         let fused = R::FUSED.contains(given);
         let (input, lifts) = if fused { (given, true) } else { (input, R::LIFTS) };
         let (acc_size, positions, level) = (size_of::<R::Acc>(), R::POSITIONS, VectorLevel::current());
-        let rows = R::ROWS && !fused;
-        Ok(Self { reducer, types: Types { input, fused, lifts, rows, acc_size, output, positions, level } })
+        let shortest_row = if R::ROWS && !fused { R::SHORTEST_ROW.max(2) } else { usize::MAX };
+        Ok(Self { reducer, types: Types { input, fused, lifts, shortest_row, acc_size, output, positions, level } })
     }
 
     #[inline]
@@ -195,8 +206,8 @@ fn check_bits(from: DType, to: DType) -> Result<()> {
 }
 
 impl<R: Reducer> Kernels for Compiled<'_, R> {
-    fn types(&self) -> Types {
-        self.types
+    fn types(&self) -> &Types {
+        &self.types
     }
 
     unsafe fn fold(&self, fold: &Fold) {
@@ -219,6 +230,19 @@ impl<R: Reducer> Kernels for Compiled<'_, R> {
                         lanes::fold::<R, Accumulators>(reducer, src, fold, avx2);
                     }
                 }
+            }
+        }
+    }
+
+    unsafe fn one_by_one(&self, src: *const u8, dst: *mut u8, kept: CopyAxis, terms: CopyAxis) {
+        let reducer = self.reducer;
+        for step in 0..kept.len as isize {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let term = |at: usize| src.cast::<R::In>().offset(step * kept.src + at as isize * terms.src).read();
+                let rest = (1..terms.len).map(|at| reducer.shift(reducer.lift(term(at)), at));
+                let total = rest.fold(reducer.lift(term(0)), |a, b| reducer.combine(a, b));
+                dst.cast::<R::Out>().offset(step * kept.dst).write(reducer.finish(total));
             }
         }
     }

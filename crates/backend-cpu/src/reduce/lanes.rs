@@ -9,7 +9,7 @@ use axten_tensor_core::Element;
 use axten_tensor_core::{Cast, DType};
 
 use super::Reducer;
-use super::fold::{Fold, Groups, RUN, SHORT_ROWS, Terms, VECTOR, block_lanes, has_short_rows};
+use super::fold::{Fold, Groups, RUN, Terms, VECTOR, block_lanes, has_short_rows, is_short_row};
 
 /// How many narrow vectors are in flight, so that no combination waits for the one before.
 const CHAINS: usize = 4;
@@ -243,14 +243,14 @@ impl<'a, R: Reducer, S: Source<R>, const AVX2: bool> Folder<'a, R, S, AVX2> {
         }
     }
 
-    /// Runs the fold if its groups are [`SHORT_ROWS`], and says whether they are.
+    /// Runs the fold if its groups are [short rows](is_short_row), and says whether they are.
     #[inline(always)]
     unsafe fn short_rows(&self, src: *const S::Value, fold: &Fold) -> bool {
         if const { !has_short_rows(size_of::<R::Acc>(), R::POSITIONS) } {
             return false;
         }
         let (Fold { groups, terms: Terms { len, stride, .. }, .. }, dst) = (*fold, fold.dst.cast::<R::Acc>());
-        if fold.width != 1 || stride != 1 || self.accumulate || !SHORT_ROWS.contains(&len) {
+        if fold.width != 1 || stride != 1 || self.accumulate || !is_short_row(len, size_of::<R::Acc>()) {
             return false;
         }
         for group in 0..groups.len {
@@ -258,9 +258,17 @@ impl<'a, R: Reducer, S: Source<R>, const AVX2: bool> Folder<'a, R, S, AVX2> {
             unsafe {
                 let row = src.add(group * groups.src);
                 let (mut lanes, mut done) = (self.term::<VECTOR>(row, 0), VECTOR);
-                while len - done >= 2 * VECTOR {
-                    let pair = self.combine(self.term(row.add(done), 0), self.term(row.add(done + VECTOR), 0));
-                    (lanes, done) = (self.combine(lanes, pair), done + 2 * VECTOR);
+                while len - done >= 8 * VECTOR {
+                    let eight = self.combine(self.four(row.add(done)), self.four(row.add(done + 4 * VECTOR)));
+                    (lanes, done) = (self.combine(lanes, eight), done + 8 * VECTOR);
+                    // The compiler would otherwise vectorise integers across the steps.
+                    std::hint::black_box(());
+                }
+                if len - done >= 4 * VECTOR {
+                    (lanes, done) = (self.combine(lanes, self.four(row.add(done))), done + 4 * VECTOR);
+                }
+                if len - done >= 2 * VECTOR {
+                    (lanes, done) = (self.combine(lanes, self.pair(row.add(done))), done + 2 * VECTOR);
                 }
                 if len - done >= VECTOR {
                     (lanes, done) = (self.combine(lanes, self.term(row.add(done), 0)), done + VECTOR);
@@ -280,6 +288,20 @@ impl<'a, R: Reducer, S: Source<R>, const AVX2: bool> Folder<'a, R, S, AVX2> {
             }
         }
         true
+    }
+
+    /// Two adjacent vectors as one.
+    #[inline(always)]
+    unsafe fn pair(&self, src: *const S::Value) -> [R::Acc; VECTOR] {
+        // SAFETY: the caller names these values.
+        unsafe { self.combine(self.term(src, 0), self.term(src.add(VECTOR), 0)) }
+    }
+
+    /// Four of them as one.
+    #[inline(always)]
+    unsafe fn four(&self, src: *const S::Value) -> [R::Acc; VECTOR] {
+        // SAFETY: the caller names these values.
+        unsafe { self.combine(self.pair(src), self.pair(src.add(2 * VECTOR))) }
     }
 
     /// Groups of `N` adjacent values, which the compiler takes apart with shuffles.

@@ -12,6 +12,7 @@
 mod fold;
 mod lanes;
 mod plan;
+mod small;
 mod transfer;
 mod walk;
 
@@ -19,7 +20,7 @@ use axten_tensor_core::{DType, DTypeSet, Element, Result, TensorRef, WriteOnly, 
 use fold::Compiled;
 use plan::Axes;
 
-/// The fewest elements that [`Reducer::lift_row`] is given.
+/// The fewest elements that [`Reducer::lift_row`] is given, unless the reducer [says otherwise](Reducer::SHORTEST_ROW).
 pub const LONG_ROW: usize = 64;
 
 /// What a reduction computes. Mark the methods `#[inline]`, and keep them free of branches that a
@@ -72,6 +73,9 @@ pub trait Reducer: Sync {
     /// Whether [`lift_row`](Self::lift_row) beats the loop's own folds, and so is to be used.
     const ROWS: bool = false;
 
+    /// The fewest elements for which it does, and which it is given. It is at least 2.
+    const SHORTEST_ROW: usize = LONG_ROW;
+
     /// The dtypes that elements are cast to as they are read, and results from as they are written.
     ///
     /// Each may be another of the size and alignment of `In` or `Out`, which then carries its bits,
@@ -87,7 +91,7 @@ pub trait Reducer: Sync {
     /// What is known of one element, taken to be at position 0.
     fn lift(&self, value: Self::In) -> Self::Acc;
 
-    /// What is known of [`LONG_ROW`] or more adjacent elements, the first of them at position 0.
+    /// What is known of [`SHORTEST_ROW`](Self::SHORTEST_ROW) or more adjacent elements, the first of them at position 0.
     #[inline(always)]
     fn lift_row(&self, row: &[Self::In]) -> Self::Acc {
         let lifted = row.iter().enumerate().map(|(position, &value)| self.shift(self.lift(value), position));
@@ -114,16 +118,19 @@ pub trait Reducer: Sync {
 ///
 /// Both are on the host, with any dtypes and strides. `out` has the shape of `x` without those axes,
 /// or with extent 1 on each. After an error it is untouched.
-#[inline]
+#[inline(always)]
 pub fn reduce<R: Reducer>(reducer: &R, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {
-    run(&Compiled::new(reducer, x.dtype())?, x, axes, out)
+    run(&Compiled::new(reducer, x.dtype())?, x, axes, &out)
 }
 
-fn run(kernels: &dyn fold::Kernels, x: &TensorRef<'_>, axes: Option<&[i64]>, out: WriteOnly<'_>) -> Result<()> {
-    let reduced = match axes {
-        Some(axes) => shape::distinct_axes(axes, x.rank())?.iter().fold(Axes::NONE, |set, &axis| set.with(axis)),
-        None => Axes::ALL,
-    };
+fn run(kernels: &dyn fold::Kernels, x: &TensorRef<'_>, axes: Option<&[i64]>, out: &WriteOnly<'_>) -> Result<()> {
+    let reduced = axes.map_or(Ok(Axes::ALL), |axes| shape::axis_set(axes, x.rank()).map(Axes))?;
+    x.check_host()?;
+    ensure!(out.device().is_host(), Device, "the destination is on {}, but this loop runs on the host", out.device());
+    // SAFETY: both are on the host.
+    if unsafe { small::try_reduce(kernels, x, reduced, out)? } {
+        return Ok(());
+    }
     let keepdims = out.rank() == x.rank();
     let extents = x.shape().iter().enumerate();
     let due = extents.filter_map(|(axis, &len)| if reduced.has(axis) { keepdims.then_some(1) } else { Some(len) });
@@ -135,8 +142,6 @@ fn run(kernels: &dyn fold::Kernels, x: &TensorRef<'_>, axes: Option<&[i64]>, out
         x.shape(),
         due.collect::<Vec<_>>()
     );
-    x.check_host()?;
-    ensure!(out.device().is_host(), Device, "the destination is on {}, but this loop runs on the host", out.device());
     // SAFETY: both are on the host, and their shapes agree.
     unsafe { walk::reduce(kernels, x, reduced, out) }
 }

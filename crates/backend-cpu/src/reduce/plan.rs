@@ -25,15 +25,10 @@ const FEW_ELEMENTS: usize = 32;
 
 /// A set of axes.
 #[derive(Clone, Copy)]
-pub(super) struct Axes(u64);
+pub(super) struct Axes(pub u64);
 
 impl Axes {
-    pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(u64::MAX);
-
-    pub fn with(self, axis: usize) -> Self {
-        Self(self.0 | 1 << axis)
-    }
 
     pub fn has(self, axis: usize) -> bool {
         self.0 >> axis & 1 == 1
@@ -255,8 +250,8 @@ fn in_steps_of(axis: CopyAxis, step: usize, len: usize) -> CopyAxis {
 pub(super) fn locate(loops: &[CopyAxis], mut index: usize) -> (isize, isize) {
     let (mut src, mut dst) = (0, 0);
     for axis in loops.iter().rev() {
-        let step = (index % axis.len) as isize;
-        (index, src, dst) = (index / axis.len, src + step * axis.src, dst + step * axis.dst);
+        let (rest, step) = if index < axis.len { (0, index) } else { (index / axis.len, index % axis.len) };
+        (index, src, dst) = (rest, src + step as isize * axis.src, dst + step as isize * axis.dst);
     }
     (src, dst)
 }

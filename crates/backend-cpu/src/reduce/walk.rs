@@ -42,11 +42,12 @@ struct Buffer(#[expect(dead_code, reason = "it is reached by pointer")] [u8; TIL
 /// # Safety
 ///
 /// Both are on the host, and the extents above 1 of `out` are those of the kept axes of `x`.
-pub(super) unsafe fn reduce(kernels: &dyn Kernels, x: &TensorRef<'_>, axes: Axes, out: WriteOnly<'_>) -> Result<()> {
+#[inline(never)]
+pub(super) unsafe fn reduce(kernels: &dyn Kernels, x: &TensorRef<'_>, axes: Axes, out: &WriteOnly<'_>) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let types = kernels.types();
+    let types = *kernels.types();
     let dst = (out.data_ptr()?.as_ptr(), out.dtype());
     if x.is_empty() {
         let mut result = MaybeUninit::<Buffer>::uninit();
@@ -244,10 +245,11 @@ impl Walk<'_> {
             // SAFETY: the caller's promise.
             return unsafe { self.combine_halves(tile, passes, stage, accs) };
         }
-        let along = self.plan.terms;
+        let (along, whole) = (self.plan.terms, self.width(tile));
+        let (mut row, mut start) = (passes.start / self.row_passes, passes.start % self.row_passes * self.per_pass);
         for pass in passes.clone() {
-            let (src, position) = locate(&self.plan.reduced, pass / self.row_passes);
-            let add = |first_len: usize, steps: Range<usize>, accumulate: bool| {
+            let (src, position) = locate(&self.plan.reduced, row);
+            let add = |first_len: usize, width: usize, steps: Range<usize>, accumulate: bool| {
                 let tile = Tile { src: tile.src + src + steps.start as isize * along.src, first_len, ..tile };
                 let (len, position_stride) = (steps.len(), along.dst as usize);
                 let first_position = position as usize + steps.start * position_stride;
@@ -255,16 +257,15 @@ impl Walk<'_> {
                 unsafe {
                     let (src, stride) = self.read(tile, CopyAxis { len, ..along }, stage);
                     let (src, terms) = (Values::Elements(src), Terms { len, stride, first_position, position_stride });
-                    let (groups, width) = (Groups::ONE, self.width(tile));
-                    self.kernels.fold(&Fold { src, dst: accs, groups, width, terms, accumulate });
+                    self.kernels.fold(&Fold { src, dst: accs, groups: Groups::ONE, width, terms, accumulate });
                 }
             };
-            let start = pass % self.row_passes * self.per_pass;
             let end = along.len.min(start + self.per_pass);
-            add(tile.first_len, start..end, pass > passes.start);
+            add(tile.first_len, whole, start..end, pass > passes.start);
             if end == along.len && self.extra() > 0 {
-                add(self.extra(), end..end + 1, true);
+                add(self.extra(), self.width(Tile { first_len: self.extra(), ..tile }), end..end + 1, true);
             }
+            (row, start) = if end == along.len { (row + 1, 0) } else { (row, end) };
         }
     }
 

@@ -7,8 +7,11 @@ use axten_tensor_core::{Cast, DType, DTypeClass, Element, Scalar};
 
 use crate::End;
 
-/// The most elements that a search for a position goes back over.
+/// The elements that a search for a position goes back over: so many, or an eighth of a long row.
 const BLOCK: usize = 4 * LONG_ROW;
+
+/// The lanes that are taken as one vector.
+pub(super) const VECTOR: usize = 8;
 
 /// A signed integer that carries the bits of any dtype of its width.
 pub(super) trait Bits: Element + Ord + Not<Output = Self> + BitXor<Output = Self> {
@@ -67,6 +70,7 @@ pub(super) struct Key<B> {
 
 impl<B: Bits> Key<B> {
     /// For the order of `dtype`, with -0 below 0.
+    #[inline]
     pub fn of_value(dtype: DType, end: End) -> Self {
         let zero = B::default();
         match dtype.class() {
@@ -124,13 +128,16 @@ impl<B: Bits> Rank<B> {
         Self { key, minus_zero: B::MIN, highest: lowest_nan }
     }
 
-    /// The highest rank in `row`, and the first position that has it.
+    /// The highest rank in `row`, which has at least a [`VECTOR`], and the first position that has it.
     ///
     /// Positions would halve the speed of the vectors. So this finds the best block by keys alone,
     /// and then searches that block. The last block overlaps the one before it.
     #[inline(always)]
     pub fn first_highest(self, row: &[B]) -> (B, usize) {
-        let len = row.len().min(BLOCK) / LONG_ROW * LONG_ROW;
+        if row.len() < 2 * LONG_ROW {
+            return self.first_in_short(row);
+        }
+        let len = row.len().min(BLOCK.max(row.len() / 8)) / LONG_ROW * LONG_ROW;
         let block = |start: usize| &row[start..start + len];
         let (mut best, mut best_bits, mut best_start) = (B::MIN, row[0], 0);
         for start in (0..row.len()).step_by(len).map(|start| start.min(row.len() - len)) {
@@ -148,10 +155,41 @@ impl<B: Bits> Rank<B> {
         (best, best_start + at)
     }
 
+    /// Two passes with no branch on the values. The last vector overlaps the one before it.
+    #[inline(always)]
+    fn first_in_short(self, row: &[B]) -> (B, usize) {
+        let last = row.len() - VECTOR;
+        let starts = (0..last.div_ceil(VECTOR)).map(|step| step * VECTOR);
+        let ranks = |start: usize| lanes(|lane| self.of(row[start..][..VECTOR][lane]));
+        let last_ranks = ranks(last);
+        let mut highest = last_ranks;
+        for start in starts.clone() {
+            let ranks = ranks(start);
+            highest = lanes(|lane| highest[lane].max(ranks[lane]));
+        }
+        let best = highest.into_iter().fold(B::MIN, B::max);
+        let places = |start: usize, ranks: [B; VECTOR]| {
+            lanes(
+                |lane| if ranks[lane] == best { (start as u32).cast::<B>().plus((lane as u32).cast()) } else { B::MAX },
+            )
+        };
+        let mut first = places(last, last_ranks);
+        for start in starts {
+            let places = places(start, ranks(start));
+            first = lanes(|lane| first[lane].min(places[lane]));
+        }
+        (best, first.into_iter().fold(B::MAX, B::min).cast::<u32>() as usize)
+    }
+
     #[inline(always)]
     pub fn of(self, bits: B) -> B {
         self.key.encode(if bits == self.minus_zero { B::default() } else { bits }).min(self.highest)
     }
+}
+
+#[inline(always)]
+fn lanes<T>(lane: impl Fn(usize) -> T) -> [T; VECTOR] {
+    [lane(0), lane(1), lane(2), lane(3), lane(4), lane(5), lane(6), lane(7)]
 }
 
 /// The first place of `wanted` in whole steps of [`LONG_ROW`] elements, with one branch for each step.
@@ -167,7 +205,14 @@ fn position<B: Bits>(block: &[B], wanted: B) -> usize {
 }
 
 /// The bits of the largest value of a float dtype.
+#[inline]
 fn largest<B: Bits>(dtype: DType) -> B {
-    let bytes = Scalar::Float(f64::INFINITY).cast_to_bytes(dtype);
-    Scalar::from_bytes(&bytes[..dtype.size()], B::DTYPE).map_or(B::MAX, Scalar::cast)
+    match dtype {
+        DType::F32 => f32::INFINITY.to_bits().cast(),
+        DType::F64 => f64::INFINITY.to_bits().cast(),
+        _ => {
+            let bytes = Scalar::Float(f64::INFINITY).cast_to_bytes(dtype);
+            Scalar::from_bytes(&bytes[..dtype.size()], B::DTYPE).map_or(B::MAX, Scalar::cast)
+        }
+    }
 }

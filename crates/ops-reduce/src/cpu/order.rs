@@ -3,7 +3,7 @@
 use axten_backend_cpu::reduce::Reducer;
 use axten_tensor_core::{AsTensor, Cast, DType, DTypeClass, Output, Result, TensorRef};
 
-use super::key::{Bits, Key, Rank};
+use super::key::{Bits, Key, Rank, VECTOR};
 use super::run;
 use crate::End;
 
@@ -113,6 +113,7 @@ macro_rules! first_highest {
             type Out = i64;
             const POSITIONS: bool = true;
             const ROWS: bool = true;
+            const SHORTEST_ROW: usize = VECTOR;
 
             fn dtypes(&self) -> (DType, DType) {
                 (self.dtype, DType::I64)
@@ -135,7 +136,7 @@ macro_rules! first_highest {
 
             #[inline(always)]
             fn combine(&self, a: $both, b: $both) -> $both {
-                a.max(b)
+                std::hint::select_unpredictable(a < b, b, a)
             }
 
             #[inline(always)]

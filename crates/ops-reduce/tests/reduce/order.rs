@@ -119,6 +119,23 @@ fn the_first_of_equals_wins_in_a_long_row() -> Result<()> {
 }
 
 #[test]
+fn the_first_of_equals_wins_in_rows_of_each_short_length() -> Result<()> {
+    const VALUES: [f64; 7] = [f64::NEG_INFINITY, -2.0, -0.0, 0.0, f64::INFINITY, f64::NAN, -f64::NAN];
+    for len in 1..150 {
+        let value = |at: usize| VALUES[(noise(at + len).powi(len as i32 / 8 + 1) * (at / len % 7 + 1) as f64) as usize];
+        let values: Vec<_> = (0..21 * len).map(value).collect();
+        for dtype in [DType::F32, DType::F64] {
+            let x = Tensor::from_slice(&values, [21, len])?.to_dtype(dtype)?;
+            for (sign, found) in [(1.0, x.argmax(1)?), (-1.0, x.argmin(1)?)] {
+                let expected = values.chunks(len).map(|row| first_largest(row.iter().map(|value| value * sign)) as i64);
+                assert_eq!(found.to_vec::<i64>()?, expected.collect::<Vec<_>>(), "{x:?}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn there_must_be_an_element_to_pick_and_an_order() -> Result<()> {
     let empty = Tensor::zeros([3, 0], DType::F32)?;
     let message = empty.max(.., false).unwrap_err().to_string();
