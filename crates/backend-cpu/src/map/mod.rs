@@ -2,7 +2,7 @@
 //!
 //! | level | job | file |
 //! | --- | --- | --- |
-//! | kernel | the closure over contiguous slices, which is all that is compiled for each closure | `kernel` |
+//! | kernel | the closure over contiguous rows, which is all that is compiled for each closure | `kernel` |
 //! | row | casts, repeated values and inputs in place, through buffers in the nearest cache | `row` |
 //! | tile | short rows and other strides, which the copy engine packs; the sharing among threads | `tile` |
 //!

@@ -19,10 +19,10 @@ const LONG_ROW: usize = 128;
 /// The same in bytes of the output, for rows that the kernel takes in its own loop, with no buffer.
 const DIRECT_ROW: usize = 64;
 
-/// So few elements are run one by one in less time than packing them takes.
+/// So few elements, or rows that need no buffer, are run one by one in less time than packing them takes.
 const FEW_ELEMENTS: usize = 128;
 
-/// So few rows are run one by one in less time than packing them takes.
+/// The same for other rows.
 pub(super) const FEW_ROWS: usize = 8;
 
 /// Scratch memory that stays in the nearest cache, for sides that are packed once and used by many tiles.

@@ -91,7 +91,7 @@ pub trait Reducer: Sync {
     /// What is known of one element, taken to be at position 0.
     fn lift(&self, value: Self::In) -> Self::Acc;
 
-    /// What is known of [`SHORTEST_ROW`](Self::SHORTEST_ROW) or more adjacent elements, the first of them at position 0.
+    /// What is known of [`SHORTEST_ROW`](Self::SHORTEST_ROW) or more adjacent elements, the first at position 0.
     #[inline(always)]
     fn lift_row(&self, row: &[Self::In]) -> Self::Acc {
         let lifted = row.iter().enumerate().map(|(position, &value)| self.shift(self.lift(value), position));

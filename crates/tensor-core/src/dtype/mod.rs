@@ -130,11 +130,13 @@ dtypes! { $
 
 impl DType {
     /// Whether this is a real floating-point type.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self.class(), DTypeClass::Float)
     }
 
     /// Whether this is a signed or unsigned integer type.
+    #[inline]
     pub const fn is_integer(self) -> bool {
         matches!(self.class(), DTypeClass::Signed | DTypeClass::Unsigned)
     }

@@ -7,7 +7,8 @@ use fearless_simd::{SimdFloatElement, f32x8, f64x4};
 /// Evaluates `$body` with `$T` the type of a float dtype.
 macro_rules! with_type {
     ($dtype:expr, $T:ident => $body:expr) => {
-        with_type!($dtype, $T => $body; DType::F16 => axten_tensor_core::f16, DType::BF16 => axten_tensor_core::bf16, DType::F32 => f32, _ => f64)
+        with_type!($dtype, $T => $body;
+            DType::F16 => axten_tensor_core::f16, DType::BF16 => axten_tensor_core::bf16, DType::F32 => f32, _ => f64)
     };
     ($dtype:expr, $T:ident => $body:expr; $($variant:pat => $type:ty),*) => {
         match $dtype {
@@ -20,7 +21,8 @@ macro_rules! with_type {
 }
 pub(super) use with_type;
 
-/// Evaluates `$body` as a function of its own, built for a vector level. Only those that differ for 32-byte vectors are.
+/// Evaluates `$body` as a function of its own, built for a vector level. Only levels that differ for 32-byte
+/// vectors are built.
 macro_rules! at_level {
     ($level:expr, $simd:ident => $body:expr) => {{
         #[cfg(target_arch = "x86_64")]

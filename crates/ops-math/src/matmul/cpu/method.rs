@@ -38,7 +38,7 @@ impl Method {
         if let Some(method) = Self::streaming(rows, b) {
             return (method, false);
         }
-        // The library takes no half floats, and is slow to transpose `b` as it packs, and on a part of a tile.
+        // The library takes no half floats. It is slow where it must transpose `b` to pack it, or `b` is narrow.
         let is_mirrored = b.dtype == wide && !out.is_row_major();
         let [b, out] = if is_mirrored { [a, out].map(Matrix::transposed) } else { [b, out] };
         let is_slow = b.dtype != wide || b.strides[1] != 1 && out.shape[0] <= SHARED || out.shape[1] < 4 * GROUP;

@@ -1,6 +1,6 @@
-//! A kernel for many rows, where the library is slow: `b` is narrow, small or in half floats.
+//! A kernel for many rows, where the library is slow: `b` is narrow, transposed or in half floats.
 //!
-//! A *panel* of `b`, two vectors wide, is converted and packed in one step. It then stays in the first cache while
+//! A *panel* of `b`, two vectors wide, is converted and packed in one step. It then stays in the cache while
 //! all the rows of `a` pass by, where they lie.
 
 use std::mem::MaybeUninit;
@@ -21,8 +21,8 @@ const VECTORS: usize = 2;
 /// The bytes of a panel's row, and of a cache line.
 const LINE: usize = 64;
 
-/// The most rows of a panel, which leaves room in the first cache for a tile's rows of `a`.
-const DEPTH: usize = 320;
+/// The most rows of a panel, which is on the stack. Long sums gain more than leaving the first cache loses.
+const DEPTH: usize = 768;
 
 #[repr(align(64))]
 struct Panel(#[expect(dead_code, reason = "it is reached by pointer")] [[u8; LINE]; DEPTH]);
@@ -44,7 +44,7 @@ pub(super) unsafe fn panels(block: &Block) {
         let piece = |left: usize| left..columns.min(left + width);
         let mut left = 0;
         while left < columns {
-            // SAFETY: the pieces are within the matrices, and the first part of the depth writes what the others add to.
+            // SAFETY: the pieces are within the matrices, and the first part writes what the others add to.
             unsafe {
                 let (own, next) = (piece(left), piece(left + width));
                 let (source, next) = (b.block(&part, &own), (!next.is_empty()).then(|| b.block(&part, &next)));
@@ -141,13 +141,14 @@ unsafe fn sweep<S: Simd, T: Load<Wide = T>>(simd: S, block: &Block, next: Option
                 }
             }
             if columns == VECTORS * lanes && top + HEIGHT <= rows {
-                for row in 0..HEIGHT {
-                    for vector in 0..VECTORS {
-                        let (sum, out) = (sums[row][vector], out.at::<T>(top + row, 0).add(vector * lanes));
+                for (row, sums) in sums.iter().enumerate() {
+                    for (vector, &sum) in sums.iter().enumerate() {
+                        let out = out.at::<T>(top + row, 0).add(vector * lanes);
                         T::store(if adds { sum + T::load(simd, out) } else { sum }, out);
                     }
                 }
             } else {
+                // Indexing the sums themselves would keep them out of the registers.
                 let spilled = std::hint::black_box(sums);
                 for (row, sums) in (top..rows).zip(&spilled) {
                     for (left, sum) in [0, lanes].into_iter().zip(sums) {
