@@ -9,9 +9,11 @@ use axten::safetensors::Checkpoint;
 use crate::config::Config;
 use crate::ops::{rms_norm, rope, rope_into};
 
-/// The most tokens in one pass, and the most attention scores for one head, which grow with the prompt too.
+/// The most tokens in one pass.
 const CHUNK: usize = 256;
-const SCORES: usize = 1 << 19;
+
+/// The most tokens that attend together. They skip the later positions, which the mask would only hide.
+const QUERIES: usize = 64;
 
 pub struct Llama {
     embedding: Tensor,
@@ -102,8 +104,7 @@ impl Llama {
 
     /// Adds `tokens` to the cache, and gives the most likely next one.
     pub fn next(&mut self, tokens: &[u32]) -> Result<u32> {
-        let chunk = (SCORES / tokens.len().max(1)).clamp(CHUNK / 8, CHUNK);
-        let last = tokens.chunks(chunk).try_fold(None, |_, chunk| self.pass(chunk).map(Some))?.context("no tokens")?;
+        let last = tokens.chunks(CHUNK).try_fold(None, |_, chunk| self.pass(chunk).map(Some))?.context("no tokens")?;
         let logits = rms_norm(last, &self.norm, self.eps)?.matmul(&self.head)?;
         Ok(logits.argmax(-1)?.item::<i64>()? as u32)
     }
@@ -151,6 +152,21 @@ fn heads(x: &Tensor, weight: &Tensor, width: usize) -> axten::Result<Tensor> {
     x.matmul(weight)?.reshape([x.size(0)? as i64, -1, width as i64])?.transpose(0, 1)
 }
 
+/// Mixes the values for `queries`, which are those of the last positions in `cache`, as `[positions, heads, width]`.
+fn attention(queries: &Tensor, cache: TensorRef<'_>, mask: &Tensor) -> Result<Tensor> {
+    let (keys, values, len) = (cache.select(0, 0)?, cache.select(0, 1)?, queries.size(1)?);
+    let (groups, end, width) = (keys.size(0)? as i64, keys.size(1)?, keys.size(2)? as i64);
+    // The query heads that share a key-value head are rows of one product, so the cache is read once.
+    let queries = (queries * (width as f32).sqrt().recip())?.reshape([groups, -1, width])?;
+    let mut scores = queries.matmul(keys.transpose(1, 2)?)?;
+    if len > 1 {
+        let by_head = scores.view_mut()?.reshape_view([-1, len as i64, end as i64])?;
+        by_head.narrow(2, end - len, len)?.add_in_place(mask.narrow(0, 0, len)?.narrow(1, 0, len)?)?;
+    }
+    scores.softmax_in_place(-1)?;
+    Ok(scores.matmul(values)?.reshape([-1, len as i64, width])?.transpose(0, 1)?)
+}
+
 impl Layer {
     /// Writes the keys and values of `x` to their place in the cache.
     fn remember(&self, x: &Tensor, span: &Span, mut place: TensorMut<'_>) -> Result<()> {
@@ -160,22 +176,13 @@ impl Layer {
     }
 
     fn attend(&self, x: &Tensor, span: &Span, cache: TensorRef<'_>) -> Result<Tensor> {
-        let (keys, values, start, len) = (cache.select(0, 0)?, cache.select(0, 1)?, span.start, span.len);
-        let (groups, width, end) = (keys.size(0)? as i64, keys.size(2)? as i64, start + len);
-        let queries = rope(heads(x, &self.query, width as usize)?, &span.cos, &span.sin)?;
-        // The query heads that share a key-value head are rows of one product, so the cache is read once.
-        let queries = (queries.reshape([groups, -1, width])? * (width as f32).sqrt().recip())?;
-        let mut scores = queries.matmul(keys.transpose(1, 2)?)?;
-        if len > 1 {
-            scores
-                .view_mut()?
-                .reshape_view([-1, len as i64, end as i64])?
-                .narrow(2, start, len)?
-                .add_in_place(&span.mask)?;
-        }
-        scores.softmax_in_place(-1)?;
-        let mixed = scores.matmul(values)?.reshape([-1, len as i64, width])?;
-        Ok(mixed.transpose(0, 1)?.reshape([len as i64, -1])?.matmul(&self.output)?)
+        let queries = rope(heads(x, &self.query, cache.size(-1)?)?, &span.cos, &span.sin)?;
+        let blocks = (0..span.len).step_by(QUERIES).map(|first| {
+            let len = QUERIES.min(span.len - first);
+            attention(&queries.narrow(1, first, len)?, cache.narrow(2, 0, span.start + first + len)?, &span.mask)
+        });
+        let mixed = axten::ops::cat(blocks.collect::<Result<Vec<_>>>()?, 0)?;
+        Ok(mixed.reshape([span.len as i64, -1])?.matmul(&self.output)?)
     }
 
     fn feed_forward(&self, x: &Tensor) -> Result<Tensor> {

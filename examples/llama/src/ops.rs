@@ -15,7 +15,8 @@ pub fn rms_norm(x: &Meta, weight: &Meta, _eps: f32) -> Result<Meta> {
 #[axten::kernel(op = rms_norm, backend = "cpu", dtypes = [f32])]
 fn rms_norm_on_cpu(x: Accessor<f32, 2>, weight: Accessor<f32, 1>, eps: f32, out: AccessorMut<f32, 2>) -> Result<()> {
     for (x, out) in x.rows().zip(out.rows()) {
-        let squares: f32 = x.iter().map(|x| x * x).sum();
+        // Short sums do not wait for each other.
+        let squares: f32 = x.chunks(0, 32)?.map(|part| part.iter().map(|x| x * x).sum::<f32>()).sum();
         let scale = (squares / x.len() as f32 + eps).sqrt().recip();
         lockstep((x, weight, out))?.for_each(|(x, weight, out)| *out = x * scale * weight);
     }
