@@ -191,7 +191,9 @@ impl Job {
             Method::Dots if rows <= GROUP => (STREAM / b.dtype.size() / depth).max(TILE),
             Method::Dots => (PANEL / 2 / b.dtype.size() / depth).clamp(TILE, 4 * SIDE),
             Method::Sums => 4 * SIDE,
-            Method::Panels | Method::Library => SIDE,
+            // It packs nothing twice for a cut between columns, so blocks may be small, and threads end together.
+            Method::Panels => 2 * TILE,
+            Method::Library => SIDE,
         };
         let mut counts = [rows.div_ceil(SIDE), columns.div_ceil(most_columns)];
         // With only a few blocks, each thread needs the same number of them.
