@@ -86,9 +86,11 @@ unsafe fn write(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: &WriteOnly<'_>
     job.add(out.dtype(), kernel.output, false);
     let mut origin = Pointers([out.data_ptr()?.as_ptr(); _]);
     let mut numbers = [MaybeUninit::<Number>::uninit(); MapPlan::MAX_INPUTS];
-    let (shape, numel) = (out.shape(), out.numel());
+    let shape = out.shape();
+    let whole = period(out.layout(), shape);
+    let numel = whole.unwrap_or_else(|| out.numel());
     // Most calls need no plan: each input is one element, or lies as the whole output does, or as each of its rows.
-    let (mut row, mut are_rows, mut is_simple) = (numel, 0u32, out.is_contiguous());
+    let (mut row, mut are_rows, mut is_simple) = (numel, 0u32, whole.is_some());
     for (side, ((input, number), &dtype)) in (1..).zip(inputs.iter().zip(&mut numbers).zip(kernel.inputs)) {
         match *input {
             Operand::Tensor(tensor) => {

@@ -35,7 +35,7 @@ const FAR: usize = 192 << 10;
 const MANY_TILES: usize = 16;
 
 /// The bytes of an input that a tile keeps together, whatever the output's order.
-const SOURCE_LINE: usize = 128;
+const SOURCE_LINE: usize = 256;
 
 const CACHE_LINE: usize = 64;
 
@@ -150,8 +150,15 @@ impl<'a> Tiling<'a> {
     /// Rows of `long_row` elements are run one by one.
     #[inline(never)]
     fn new(loops: &'a [MapAxis], widths: &'a [usize], long_row: usize) -> Self {
-        let within =
-            |scratch: usize, width: usize| Self::of(loops, widths, (scratch - SIDES * CACHE_LINE) / width, long_row);
+        let within = |scratch: usize, width: usize| {
+            let mut most = (scratch - SIDES * CACHE_LINE) / width;
+            loop {
+                match Self::of(loops, widths, most, long_row) {
+                    tiling if tiling.scratch <= scratch => return tiling,
+                    tiling => most = most * (15 * scratch / tiling.scratch) / 16,
+                }
+            }
+        };
         let (widest, all) = (widths.iter().copied().fold(1, usize::max), widths.iter().sum());
         let near = within(NEAR, all);
         if near.packs_once() {
@@ -159,7 +166,7 @@ impl<'a> Tiling<'a> {
         }
         // Mostly one input is all that is packed, and larger tiles have longer rows.
         let large = within(FAR, widest);
-        if (1..=FAR).contains(&large.scratch) && large.count() >= MANY_TILES { large } else { within(FAR, all) }
+        if large.scratch > 0 && large.count() >= MANY_TILES { large } else { within(FAR, all) }
     }
 
     /// With tiles of up to `most` elements.
@@ -167,7 +174,8 @@ impl<'a> Tiling<'a> {
         let sizes = tile_sizes(loops, widths, most);
         let row_start = if sizes[loops.len() - 1] >= long_row { loops.len() - 1 } else { 0 };
         let mut tiling = Self { loops, widths, sizes, row_start, ways: [Way::Direct; _], scratch: 0 };
-        let count: usize = tiling.sizes.iter().product();
+        let (outer, row) = tiling.sizes.split_at(row_start);
+        let [rows, len] = [outer, row].map(|sizes| sizes.iter().product::<usize>());
         for (side, &width) in widths.iter().enumerate() {
             let (mut repeats, mut is_direct, mut step) = (true, true, width);
             for (axis, &size) in loops.iter().zip(&tiling.sizes).skip(row_start).rev().filter(|(_, size)| **size > 1) {
@@ -178,7 +186,7 @@ impl<'a> Tiling<'a> {
             }
             if !is_direct {
                 tiling.ways[side] = if repeats { Way::Repeats } else { Way::Packed(tiling.scratch) };
-                tiling.scratch += if repeats { 0 } else { (count * width).next_multiple_of(CACHE_LINE) };
+                tiling.scratch += if repeats { 0 } else { rows * pitch(len * width) };
             }
         }
         tiling
@@ -264,7 +272,7 @@ impl<'a> Tiling<'a> {
         for (index, (axis, packed)) in tile.iter().zip(packed).enumerate().rev() {
             if index >= self.row_start || axis.strides[side] != 0 {
                 packed.strides[side] = step as isize;
-                step *= axis.len;
+                step = if index == self.row_start { pitch(step * axis.len) } else { step * axis.len };
             }
         }
     }
@@ -278,6 +286,11 @@ impl<'a> Tiling<'a> {
         // SAFETY: the caller names the tile. Both layouts have positive and falling strides where they are written.
         unsafe { copy::nested(&loops, self.widths[side], place, frozen) }
     }
+}
+
+/// The room for a packed row. With an odd number of cache lines, the rows of a transpose do not evict each other.
+fn pitch(bytes: usize) -> usize {
+    bytes.next_multiple_of(CACHE_LINE) | CACHE_LINE
 }
 
 /// A tile of up to `most` elements: whole lines of an input that runs across the output's rows, if there is one,

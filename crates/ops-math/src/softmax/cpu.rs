@@ -1,6 +1,6 @@
 //! Softmax on the CPU.
 //!
-//! The tensor is taken as `[outer, len, inner]`, in blocks of whole lines that fit the cache. Long contiguous lines
+//! The tensor is taken as `[outer, len, inner]`, where it lies or through a buffer in the cache. Long contiguous lines
 //! are done one by one. All others are put side by side, so that each lane of a vector has a line of its own.
 
 use std::mem::MaybeUninit;
