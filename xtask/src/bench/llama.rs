@@ -31,6 +31,9 @@ const TOKENS: usize = 32;
 /// The lengths of the timed prompts. With the new tokens, the last fills 4,096 positions.
 const LENGTHS: [usize; 3] = [8, 256, 4096 - TOKENS];
 
+/// How often each is timed, for a median. The shorter take a second or less, in which one run is mostly luck.
+const REPEATS: [usize; 3] = [3, 3, 1];
+
 /// The arguments of `cargo xtask llama`.
 #[derive(clap::Args)]
 pub struct Args {
@@ -121,14 +124,24 @@ pub fn run(workspace: &Workspace, Args { check, dtypes }: Args) -> Result<()> {
     peers::build_rust_runner(workspace, "llama")?;
     ensure!(peer("candle", "f32", &prompts[..1])?.tokens == expected[..TOKENS], "candle's tokens differ");
     let [short, medium, long] = LENGTHS;
+    // The runs take turns, so that those of one prompt are further apart in time.
+    let order: Vec<_> =
+        (0..REPEATS[0]).flat_map(|turn| (0..LENGTHS.len()).filter(move |&job| turn < REPEATS[job])).collect();
     let row = |name: String, speeds: &[[f64; 2]]| {
-        [name].into_iter().chain([speeds[0][1], speeds[1][1], speeds[2][1], speeds[1][0]].map(figure)).collect()
+        let median = |(job, phase): (usize, usize)| {
+            let mut own: Vec<_> =
+                order.iter().zip(speeds).filter(|(of, _)| **of == job).map(|(_, run)| run[phase]).collect();
+            own.sort_by(f64::total_cmp);
+            figure(own[own.len() / 2])
+        };
+        [name].into_iter().chain([(0, 1), (1, 1), (2, 1), (1, 0)].map(median)).collect()
     };
-    let runs = LENGTHS.iter().map(|&len| axten(&prompt_of(len))).collect::<Result<Vec<_>>>()?;
+    let runs = order.iter().map(|&job| axten(&prompt_of(LENGTHS[job]))).collect::<Result<Vec<_>>>()?;
     let mut rows = vec![row("axten".into(), &runs.iter().flat_map(|run| run.speeds.clone()).collect::<Vec<_>>())];
+    let jobs = [(0, prompt_of(short)), (0, prompt_of(medium)), (long - 1, prompt_of(1))];
+    let jobs: Vec<_> = order.iter().map(|&job| jobs[job].clone()).collect();
     for name in ["PyTorch", "candle"] {
         for dtype in &dtypes {
-            let jobs = [(0, prompt_of(short)), (0, prompt_of(medium)), (long - 1, prompt_of(1))];
             rows.push(row(format!("{name}, {dtype}"), &peer(name, dtype, &jobs)?.speeds));
         }
     }
