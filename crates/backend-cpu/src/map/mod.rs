@@ -80,17 +80,16 @@ fn run(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: Target<'_>) -> Result<(
 /// # Safety
 ///
 /// If an input is in place, `out` is initialised.
+#[inline(always)]
 unsafe fn write(kernel: &Kernel<'_>, inputs: &[Operand<'_>], out: &WriteOnly<'_>) -> Result<()> {
     ensure!(out.device().is_host(), Device, "the destination is on {}, but this loop runs on the host", out.device());
     let mut job = Job::new(kernel);
     job.add(out.dtype(), kernel.output, false);
     let mut origin = Pointers([out.data_ptr()?.as_ptr(); _]);
     let mut numbers = [MaybeUninit::<Number>::uninit(); MapPlan::MAX_INPUTS];
-    let shape = out.shape();
-    let whole = period(out.layout(), shape);
-    let numel = whole.unwrap_or_else(|| out.numel());
+    let (shape, numel) = (out.shape(), out.numel());
     // Most calls need no plan: each input is one element, or lies as the whole output does, or as each of its rows.
-    let (mut row, mut are_rows, mut is_simple) = (numel, 0u32, whole.is_some());
+    let (mut row, mut are_rows, mut is_simple) = (numel, 0u32, out.is_contiguous());
     for (side, ((input, number), &dtype)) in (1..).zip(inputs.iter().zip(&mut numbers).zip(kernel.inputs)) {
         match *input {
             Operand::Tensor(tensor) => {
