@@ -62,6 +62,7 @@ macro_rules! dtypes {
             }
 
             /// The alignment that an element needs, in bytes.
+            #[inline]
             pub const fn align(self) -> usize {
                 match self { $(Self::$variant => align_of::<$element>(),)* }
             }
@@ -129,11 +130,13 @@ dtypes! { $
 
 impl DType {
     /// Whether this is a real floating-point type.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self.class(), DTypeClass::Float)
     }
 
     /// Whether this is a signed or unsigned integer type.
+    #[inline]
     pub const fn is_integer(self) -> bool {
         matches!(self.class(), DTypeClass::Signed | DTypeClass::Unsigned)
     }
