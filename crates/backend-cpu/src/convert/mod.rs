@@ -4,6 +4,7 @@
 //! a time through a buffer in the cache, so the memory is still passed over once.
 
 pub(crate) mod rows;
+mod singles;
 
 use arrayvec::ArrayVec;
 use axten_tensor_core::{CopyPlan, DType, MAX_RANK};

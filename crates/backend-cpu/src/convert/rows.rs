@@ -1,14 +1,17 @@
 //! Casting one contiguous row.
 
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use axten_tensor_core::{Cast, DType, Element, with_element};
 
+use super::singles;
 use crate::VectorLevel;
 use crate::copy::nest::Place;
 
 /// Casts this many elements, which are aligned and there on both sides.
-type Row = unsafe fn(Place, usize);
+pub(super) type Row = unsafe fn(Place, usize);
 
 /// The loop for one pair of dtypes.
 #[derive(Clone, Copy)]
@@ -25,13 +28,15 @@ pub(crate) enum Caster {
 
 impl Caster {
     pub fn new(from: DType, to: DType, level: VectorLevel) -> Self {
-        let is_narrow_float = |dtype: DType| dtype.is_float() && dtype.size() < 4;
-        let fits_single = from.size() < 4;
-        if fits_single && to != DType::F32 && (is_narrow_float(from) || is_narrow_float(to)) {
-            let (widen, narrow) = (row(from, DType::F32, level), row(DType::F32, to, level));
-            Self::ThroughSingle { widen, narrow, from: from.size(), to: to.size() }
-        } else {
-            Self::Direct(row(from, to, level))
+        let widen = || with_element!(from, A => singles::widen::<A>(level));
+        let narrow = || with_element!(to, B => singles::narrow::<B>(level));
+        match (from, to) {
+            (DType::F32, _) if is_narrow_float(to) => Self::Direct(narrow()),
+            (_, DType::F32) if is_narrow_float(from) => Self::Direct(widen()),
+            _ if is_narrow_float(from) || is_narrow_float(to) => {
+                Self::ThroughSingle { widen: widen(), narrow: narrow(), from: from.size(), to: to.size() }
+            }
+            _ => Self::Direct(with_element!(from, A => with_element!(to, B => plain::<A, B>(level)))),
         }
     }
 
@@ -58,49 +63,73 @@ impl Caster {
     }
 }
 
-fn row(from: DType, to: DType, _level: VectorLevel) -> Row {
+const fn is_narrow_float(dtype: DType) -> bool {
+    dtype.is_float() && dtype.size() < 4
+}
+
+const fn is_complex(dtype: DType) -> bool {
+    matches!(dtype, DType::Complex64 | DType::Complex128)
+}
+
+/// A rule for one element, in a form that can be vectorised.
+pub(super) trait Rule {
+    type From: Copy;
+    type To;
+
+    fn apply(value: Self::From) -> Self::To;
+}
+
+/// The loop for a rule, in the widest vectors that it is built for.
+pub(super) fn row<R: Rule>(_level: VectorLevel) -> Row {
     #[cfg(target_arch = "x86_64")]
     if _level.simd().as_avx2().is_some() {
-        return match (from, to) {
-            (DType::F16, DType::F32) => avx2::widen_f16,
-            (DType::F32, DType::F16) => avx2::narrow_f16,
-            _ => with_element!(from, A => with_element!(to, B => const {
-                if is_common(A::DTYPE, B::DTYPE) { avx2::each::<A, B> as Row } else { each::<A, B> }
-            })),
-        };
+        #[target_feature(enable = "avx2,f16c")]
+        unsafe fn wide<R: Rule>(at: Place, len: usize) {
+            // SAFETY: the caller's promise is the same.
+            unsafe { each::<R>(at, len) }
+        }
+        return wide::<R>;
     }
-    with_element!(from, A => with_element!(to, B => each::<A, B>))
-}
-
-/// The pairs that are worth building a second time, for wider vectors.
-#[cfg(target_arch = "x86_64")]
-const fn is_common(from: DType, to: DType) -> bool {
-    const fn is_usual(dtype: DType) -> bool {
-        !(matches!(dtype, DType::Complex64 | DType::Complex128) || dtype.is_float() && dtype.size() < 4)
-    }
-    matches!((from, to), (DType::BF16, DType::F32) | (DType::F32, DType::BF16)) || is_usual(from) && is_usual(to)
+    each::<R>
 }
 
 #[inline(always)]
-unsafe fn each<A: Element, B: Element>(at: Place, len: usize) {
+pub(super) unsafe fn each<R: Rule>(at: Place, len: usize) {
+    /// As arguments, the slices are known to be apart.
+    #[inline(always)]
+    fn apply_all<R: Rule>(src: &[R::From], dst: &mut [MaybeUninit<R::To>]) {
+        for (dst, &src) in dst.iter_mut().zip(src) {
+            dst.write(R::apply(src));
+        }
+    }
     // SAFETY: the caller names these elements, and the sides are apart.
-    let (src, dst) = unsafe {
-        (
-            std::slice::from_raw_parts(at.src.cast::<A>(), len),
-            std::slice::from_raw_parts_mut(at.dst.cast::<MaybeUninit<B>>(), len),
-        )
-    };
-    cast_all(src, dst);
+    unsafe { apply_all::<R>(from_raw_parts(at.src.cast(), len), from_raw_parts_mut(at.dst.cast(), len)) }
 }
 
-#[inline(always)]
-fn cast_all<A: Element, B: Element>(src: &[A], dst: &mut [MaybeUninit<B>]) {
-    for (dst, &src) in dst.iter_mut().zip(src) {
-        dst.write(if const { A::DTYPE.is_float() && B::DTYPE.is_integer() && B::DTYPE.size() <= 4 } {
-            saturate(src)
+/// The loop for the core's own rule. Pairs with a narrow float do not come here, and so are not built.
+pub(super) fn plain<A: Element, B: Element>(level: VectorLevel) -> Row {
+    if const { is_narrow_float(A::DTYPE) || is_narrow_float(B::DTYPE) } {
+        unreachable!("narrow floats have rules of their own")
+    } else if const { is_complex(A::DTYPE) || is_complex(B::DTYPE) } {
+        each::<Plain<A, B>>
+    } else {
+        row::<Plain<A, B>>(level)
+    }
+}
+
+pub(super) struct Plain<A, B>(PhantomData<(A, B)>);
+
+impl<A: Element, B: Element> Rule for Plain<A, B> {
+    type From = A;
+    type To = B;
+
+    #[inline(always)]
+    fn apply(value: A) -> B {
+        if const { A::DTYPE.is_float() && B::DTYPE.is_integer() && B::DTYPE.size() <= 4 } {
+            saturate(value)
         } else {
-            src.cast()
-        });
+            value.cast()
+        }
     }
 }
 
@@ -115,57 +144,14 @@ fn saturate<A: Element, B: Element>(value: A) -> B {
             let value = if value > low as $float { value } else { low as $float };
             let value = if value < high as $float { value } else { high as $float };
             // SAFETY: it is within the range of an `i32`, whose bounds this float holds exactly.
-            unsafe { value.to_int_unchecked::<i32>() }.cast()
+            let whole = unsafe { value.to_int_unchecked::<i32>() };
+            // This changes nothing, but lets the compiler narrow with the instructions that saturate.
+            whole.max(low as i32).min(high as i32).cast()
         }};
     }
     match B::DTYPE {
         DType::U32 => value.cast(),
         _ if A::DTYPE.size() <= 4 && B::DTYPE.size() < 4 => clamped!(f32),
         _ => clamped!(f64),
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::{
-        _MM_FROUND_TO_NEAREST_INT, _mm_loadu_si128, _mm_storeu_si128, _mm256_cvtph_ps, _mm256_cvtps_ph,
-        _mm256_loadu_ps, _mm256_storeu_ps,
-    };
-
-    use axten_tensor_core::{Element, f16};
-
-    use super::Place;
-
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn each<A: Element, B: Element>(at: Place, len: usize) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { super::each::<A, B>(at, len) }
-    }
-
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn widen_f16(mut at: Place, len: usize) {
-        // SAFETY: each step takes eight elements within the row, and `each` takes the rest.
-        unsafe {
-            for _ in 0..len / 8 {
-                _mm256_storeu_ps(at.dst.cast(), _mm256_cvtph_ps(_mm_loadu_si128(at.src.cast())));
-                at = at.offset(16, 32);
-            }
-            each::<f16, f32>(at, len % 8);
-        }
-    }
-
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn narrow_f16(mut at: Place, len: usize) {
-        // SAFETY: as in `widen_f16`.
-        unsafe {
-            for _ in 0..len / 8 {
-                _mm_storeu_si128(
-                    at.dst.cast(),
-                    _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(at.src.cast())),
-                );
-                at = at.offset(32, 16);
-            }
-            each::<f32, f16>(at, len % 8);
-        }
     }
 }
