@@ -11,12 +11,14 @@ mod memory;
 pub mod parallel;
 mod prefetch;
 pub mod reduce;
+pub mod weave;
 
 use std::mem::MaybeUninit;
 
 use axten_tensor_core::{
     Allocation, Backend, BackendInfo, CopyPlan, DType, DTypeSet, Memory, Result, Storage, ensure, register_backend,
 };
+pub use copy::planned as copy_by_plan;
 pub use machine::VectorLevel;
 pub use memory::pool;
 pub use prefetch::prefetch;

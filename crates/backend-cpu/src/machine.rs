@@ -68,6 +68,28 @@ impl VectorLevel {
     }
 }
 
+/// As `fearless_simd::dispatch!`, for just the widest and the narrowest level that has byte shuffles. It gives
+/// `None` at a level with none.
+macro_rules! with_byte_shuffles {
+    ($level:expr, $simd:ident => $body:expr) => {{
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        let result = with_byte_shuffles!($level, $simd => $body; as_avx2 as_sse4_2);
+        #[cfg(target_arch = "aarch64")]
+        let result = with_byte_shuffles!($level, $simd => $body; as_neon);
+        #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
+        let result = fearless_simd::dispatch!($level, $simd => Some($body));
+        result
+    }};
+    ($level:expr, $simd:ident => $body:expr; $($token:ident)*) => {
+        $(if let Some($simd) = $level.$token() {
+            Some(fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body))
+        } else)* {
+            None
+        }
+    };
+}
+pub(crate) use with_byte_shuffles;
+
 impl fmt::Debug for VectorLevel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(format!("{:?}", self.0).split('(').next().unwrap_or_default())

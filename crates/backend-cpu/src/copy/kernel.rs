@@ -2,11 +2,13 @@
 
 use fearless_simd::{Level, dispatch};
 
+use super::Task;
 use super::moves::Moves;
 use super::nest::Place;
 use super::shuffle::{Passes, Shuffle};
 use super::unit::{Block, Unit};
-use super::{Method, Task};
+use super::woven::Woven;
+use crate::machine::with_byte_shuffles;
 
 /// From this length a run is one or two whole moves, which no shuffle improves on.
 const SHUFFLED_RUN: usize = 16;
@@ -16,32 +18,29 @@ const SHUFFLED_RUN: usize = 16;
 pub(super) enum Kernel<'a> {
     Moves(&'a Moves),
     Shuffle(&'a Shuffle<'a>),
+    Weave(Woven<'a>),
 }
 
 impl Kernel<'_> {
-    /// Calls `body` with the best kernel for `task`, which has at least one loop.
-    pub fn with<R>(task: &Task<'_>, level: Level, body: impl FnOnce(Kernel<'_>) -> R) -> R {
-        let mut passes = Passes::new();
-        let end = (task.run <= SHUFFLED_RUN && has_byte_shuffle(level)).then(|| task.readable_end()).flatten();
-        let table = &mut passes;
-        match &end.and_then(|end| dispatch!(level, simd => Shuffle::new(simd, task, end, table))) {
-            Some(shuffle) => body(Kernel::Shuffle(shuffle)),
-            None => body(Kernel::Moves(&Moves::new(task))),
-        }
+    /// Calls `body` with a table of shuffles for `task` and returns true, if there is one.
+    pub fn with_shuffle(task: &Task<'_>, body: impl FnOnce(Kernel<'_>)) -> bool {
+        let (level, table) = (crate::VectorLevel::current().simd(), &mut Passes::new());
+        let end = (task.run <= SHUFFLED_RUN).then(|| task.readable_end()).flatten();
+        let shuffle = end.and_then(|end| with_byte_shuffles!(level, simd => Shuffle::new(simd, task, end, table))?);
+        shuffle.as_ref().map(|shuffle| body(Kernel::Shuffle(shuffle))).is_some()
     }
 
     pub fn unit(self) -> Unit {
         match self {
             Self::Moves(moves) => moves.unit,
             Self::Shuffle(shuffle) => shuffle.unit,
+            Self::Weave(woven) => woven.unit,
         }
     }
 
-    pub fn method(self) -> Method {
-        match self {
-            Self::Moves(_) => Method::Moves,
-            Self::Shuffle(_) => Method::Shuffle,
-        }
+    /// Whether it writes just what the task's loops name.
+    pub fn is_dense(self) -> bool {
+        !matches!(self, Self::Weave(Woven { is_dense: false, .. }))
     }
 
     /// Builds one block.
@@ -51,15 +50,9 @@ impl Kernel<'_> {
         unsafe {
             match self {
                 Self::Moves(moves) => dispatch!(level, _ => moves.copy(block, at)),
-                Self::Shuffle(shuffle) => dispatch!(level, simd => shuffle.copy(simd, block, at)),
+                Self::Shuffle(shuffle) => _ = with_byte_shuffles!(level, simd => shuffle.copy(simd, block, at)),
+                Self::Weave(woven) => woven.copy(block, at),
             }
         }
     }
-}
-
-fn has_byte_shuffle(level: Level) -> bool {
-    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-    return level.as_sse4_2().is_some();
-    #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
-    return cfg!(target_arch = "aarch64") && !level.is_fallback();
 }

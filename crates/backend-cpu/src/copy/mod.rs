@@ -9,6 +9,7 @@
 //! | block | a part of the nearest cache | built from units once, and copied wherever it repeats | `kernel`, `line` |
 //! | schedule | all | the order of the blocks, and their sharing among threads | `schedule` |
 //!
+//! A unit that is short and comes round many times needs no table, as its shuffles fit the registers: `woven`.
 //! A copy whose source runs along other loops than its destination goes by tiles instead: `transpose`.
 
 mod kernel;
@@ -21,21 +22,25 @@ mod shuffle;
 mod tests;
 pub(crate) mod tiles;
 mod transpose;
-mod turn;
+pub(crate) mod turn;
 mod unit;
+mod woven;
 
 use axten_tensor_core::{CopyAxis, CopyPlan};
+use kernel::Kernel;
 use nest::{Axis, Nest, Place};
-
 use transpose::Transpose;
+use woven::Woven;
 
 use crate::machine::LAST_CACHE;
 use crate::parallel;
+use crate::weave::Weave;
 
 /// Up to this many runs are copied one by one, in less time than building a table takes.
 const FEW_RUNS: usize = 96;
 
 /// One copy, in bytes.
+#[derive(Clone, Copy)]
 struct Task<'a> {
     /// There is at least one. A long run is the last of them, in steps of one byte.
     loops: &'a [Axis],
@@ -47,6 +52,8 @@ struct Task<'a> {
     frozen: bool,
     /// Whether the destination is too large for the cache, and so is written past it.
     streams: bool,
+    /// The bytes of the last cache.
+    cache: usize,
 }
 
 /// How a copy was done.
@@ -56,6 +63,7 @@ enum Method {
     Moves,
     Shuffle,
     Transpose,
+    Weave,
 }
 
 impl Task<'_> {
@@ -71,14 +79,14 @@ impl Task<'_> {
     }
 }
 
-/// Copies elements of `width` bytes.
+/// Copies elements of `width` bytes, as the backend does, for memory that is no tensor's.
 ///
 /// # Safety
 ///
 /// The plan stays within both, and no one else touches what it writes. If `frozen`, every byte
 /// between the elements that it reads is initialised and not being written.
 #[inline]
-pub(crate) unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, frozen: bool, dst: *mut u8) {
+pub unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, frozen: bool, dst: *mut u8) {
     let (axes, run) = split_run(plan, width);
     let origin = Place::of(plan, (src, width), (dst, width));
     let runs: usize = axes.iter().map(|axis| axis.len).product();
@@ -120,9 +128,36 @@ unsafe fn scheduled(
     if run > schedule::LONGEST_RUN || loops.is_empty() {
         loops.push(Axis { len: std::mem::replace(&mut run, 1), src: 1, dst: 1 });
     }
-    let task = Task { loops: &loops, run, origin, total, frozen, streams };
+    let task = Task { loops: &loops, run, origin, total, frozen, streams, cache };
     // SAFETY: the caller's promises carry over.
-    unsafe { if Transpose::try_copy(&task) { Method::Transpose } else { schedule::execute(&task) } }
+    unsafe { by_best_method(&task) }
+}
+
+/// # Safety
+///
+/// The task stays within its source and destination, and no one else touches what it writes.
+unsafe fn by_best_method(task: &Task<'_>) -> Method {
+    // SAFETY: the caller's promises carry over.
+    unsafe {
+        if let (1, [.., Axis { src: 1, dst: 1, .. }]) = (task.run, task.loops) {
+            schedule::execute(task, None);
+            return Method::Bytes;
+        }
+        let weave = |budget| {
+            let (mut weave, mut rest) = (Weave::default(), Nest::new());
+            let woven = Woven::new(task, budget, &mut weave, &mut rest)?;
+            schedule::execute(&Task { loops: &rest, ..*task }, Some(Kernel::Weave(woven)));
+            Some(Method::Weave)
+        };
+        if let Some(method) = Transpose::try_copy(task, &|budget| weave(Some(budget))).or_else(|| weave(None)) {
+            return method;
+        }
+        if Kernel::with_shuffle(task, |kernel| schedule::execute(task, Some(kernel))) {
+            return Method::Shuffle;
+        }
+        schedule::execute(task, Some(Kernel::Moves(&moves::Moves::new(task))));
+        Method::Moves
+    }
 }
 
 /// As [`planned`], for loops in bytes that are in the destination's order and may not be merged yet.

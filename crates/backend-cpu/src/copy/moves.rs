@@ -3,15 +3,19 @@
 use axten_tensor_core::CopyAxis;
 
 use super::Task;
-use super::line::{LONG, VECTOR, piece};
+use super::line::{self, LONG, VECTOR, piece};
 use super::nest::{Axis, Place};
 use super::unit::{Block, Unit};
+use crate::VectorLevel;
 
 /// Enough runs in a unit to hide the loops around it.
 const MOST_RUNS: usize = 64;
 
 /// A unit of long runs is kept well below a block.
 const MOST_BYTES: usize = 2048;
+
+/// The longest run that the C library is sure to copy with vectors.
+const BY_LIBRARY: usize = 2048;
 
 /// Evaluates `$body` with `$copy` bound to a function that copies one run of `$run` bytes, chosen
 /// once for the whole loop. Sizes between the powers of two take two moves that overlap.
@@ -129,6 +133,16 @@ impl Moves {
 pub(super) unsafe fn one_by_one(axes: &[CopyAxis], width: usize, run: usize, origin: Place) {
     // SAFETY: each place is the start of one of the plan's runs.
     unsafe {
+        // The C library's `rep movsb` can be ten times slower, where the two sides nearly agree modulo a page.
+        if run > BY_LIBRARY {
+            let level = VectorLevel::current();
+            return nested(axes, width, origin, move |at| {
+                level.vectorize(
+                    #[inline(always)]
+                    || line::copy(at, run),
+                )
+            });
+        }
         // This code is built for the oldest processors, so long runs are left to the C library.
         if run > LONG {
             return nested(axes, width, origin, move |at| at.dst.copy_from_nonoverlapping(at.src, run));

@@ -9,11 +9,11 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
+use super::Task;
 use super::kernel::Kernel;
 use super::line::{self, CACHE_LINE, LONG};
 use super::nest::{Axis, Cursor, Nest, Place};
 use super::unit::{Block, Unit};
-use super::{Method, Task};
 use crate::{VectorLevel, parallel};
 
 /// The size of a block: with its copy, half of a 32 KiB cache. The last of an axis may be up to twice this.
@@ -65,22 +65,12 @@ struct Teams {
 /// # Safety
 ///
 /// The task stays within its source and destination, and no one else touches what it writes.
-pub(super) unsafe fn execute(task: &Task<'_>) -> Method {
-    let level = VectorLevel::current().simd();
-    let run = |schedule: &Schedule<'_>| {
-        let blocks = schedule.blocks.iter().map(|axis| axis.len).product();
-        // SAFETY: the blocks make up the task, and share no byte of the destination.
-        parallel::for_each_range(blocks, schedule.work, |range| unsafe { dispatch!(level, _ => schedule.copy(range)) });
-    };
-    if let (1, [.., Axis { src: 1, dst: 1, .. }]) = (task.run, task.loops) {
-        run(&Schedule::new(task, level, None, &mut Nest::new()));
-        Method::Bytes
-    } else {
-        Kernel::with(task, level, |kernel| {
-            run(&Schedule::new(task, level, Some(kernel), &mut Nest::new()));
-            kernel.method()
-        })
-    }
+pub(super) unsafe fn execute(task: &Task<'_>, kernel: Option<Kernel<'_>>) {
+    let (level, blocks) = (VectorLevel::current().simd(), &mut Nest::new());
+    let schedule = Schedule::new(task, level, kernel, blocks);
+    let blocks = schedule.blocks.iter().map(|axis| axis.len).product();
+    // SAFETY: the blocks make up the task, and share no byte of the destination.
+    parallel::for_each_range(blocks, schedule.work, |range| unsafe { dispatch!(level, _ => schedule.copy(range)) });
 }
 
 impl<'a> Schedule<'a> {
@@ -102,7 +92,7 @@ impl<'a> Schedule<'a> {
         let work =
             if loops[..=cut].iter().any(|axis| axis.repeats()) { task.total } else { task.total.saturating_mul(2) };
         let (chunks_at, teams) = order(&loops[..cut], chunks, work, blocks);
-        let dense_row = dense.map(|_| row);
+        let dense_row = dense.filter(|_| kernel.is_none_or(Kernel::is_dense)).map(|_| row);
         Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, teams, work }
     }
 

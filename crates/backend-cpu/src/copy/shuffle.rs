@@ -20,7 +20,7 @@ const WINDOW: usize = 16;
 
 /// The bounds on a unit. Its table takes about a nanosecond a byte to build, so small copies get small ones.
 const LEAST_BYTES: usize = 384;
-const MOST_BYTES: usize = 2048;
+const MOST_BYTES: usize = MOST_PASSES / 4 * VECTOR;
 const COPY_PER_TABLE: usize = 256;
 
 /// A table of this many vectors stays in registers, which pays if the pattern comes round often enough.

@@ -72,7 +72,7 @@ fn every_method_agrees_with_a_naive_copy() {
         assert!(dst == expected, "case {case}: {method:?} at {level:?}, width {width}, streams {streams}: {plan:?}");
         *taken.entry((method, streams)).or_insert(0) += 1;
     }
-    for method in [Method::Bytes, Method::Moves, Method::Shuffle, Method::Transpose] {
+    for method in [Method::Bytes, Method::Moves, Method::Shuffle, Method::Transpose, Method::Weave] {
         for streams in [false, true] {
             assert!(taken.get(&(method, streams)) >= Some(&10), "{method:?} is hardly tested: {taken:?}");
         }

@@ -9,12 +9,12 @@ use arrayvec::ArrayVec;
 use axten_tensor_core::MAX_RANK;
 use fearless_simd::{Simd, dispatch};
 
-use super::Task;
 use super::line::{self, CACHE_LINE, VECTOR};
 use super::moves::with_mover;
 use super::nest::{Axis, Nest, Place};
 use super::tiles::{SCRATCH, even_size, for_each_tile};
 use super::turn::{self, Source};
+use super::{Method, Task};
 use crate::VectorLevel;
 
 /// The most bytes in a tile. Long rows and lines gain more than leaving the first cache loses.
@@ -29,6 +29,16 @@ const LEAST: usize = 5;
 /// From this length a run uses its cache lines well in any order.
 const LONGEST_RUN: usize = 48;
 
+/// The instructions for each line that is shorter than a vector, and for each row that is shorter than half of one.
+const THIN_LINE: usize = 11;
+const THIN_ROW: usize = 6;
+
+/// Bytes up to this far apart are turned in registers, gaps and all. Wider elements are as quick one by one.
+const MOST_SPREAD: usize = 4;
+
+/// A loop of this length is as good as any longer one.
+const LONG_LOOP: usize = 16;
+
 type Starts = ArrayVec<isize, MOST>;
 
 /// How a task is cut into tiles.
@@ -42,6 +52,8 @@ pub(super) struct Transpose<'a> {
     /// Where the rows that are evenly spaced in the destination are too few, a line has several
     /// segments of that many. This is where each starts.
     segments: &'a mut Starts,
+    /// The lines of the buffer for each column. Short gaps between the columns are turned too, and then left there.
+    spread: usize,
 }
 
 /// How a turned tile reaches the destination.
@@ -60,28 +72,31 @@ struct Side<'a> {
     starts: &'a mut Starts,
     /// The distance between neighbours on its own side.
     step: isize,
+    /// Its longest loop: `src` is how many of `starts` one step passes, and `dst` how far that goes.
+    longest: Axis,
 }
 
 impl Transpose<'_> {
-    /// Runs `task` and returns true, if it is a transpose.
+    /// Runs `task`, if it is a transpose. One whose tiles are too thin to fill the registers is first offered to `instead`,
+    /// with about how many instructions each vector would take here.
     ///
     /// # Safety
     ///
     /// The task stays within its source and destination, and no one else touches what it writes.
     #[inline]
-    pub unsafe fn try_copy(task: &Task<'_>) -> bool {
+    pub unsafe fn try_copy(task: &Task<'_>, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
         let (run, inner) = (task.run, task.loops.len() - 1);
         let moving = (0..=inner).filter(|&index| !task.loops[index].repeats());
-        let Some(first) = moving.min_by_key(|&index| task.loops[index].src.unsigned_abs()) else { return false };
+        let first = moving.min_by_key(|&index| task.loops[index].src.unsigned_abs())?;
         let step = task.loops[first].src.unsigned_abs();
         let crosses = run <= LONGEST_RUN && first != inner && !task.loops[inner].repeats() && step < CACHE_LINE;
         // SAFETY: the caller's promises carry over.
-        crosses && unsafe { Self::plan_and_copy(task, step as isize) }
+        crosses.then(|| unsafe { Self::plan_and_copy(task, step, instead) })?
     }
 
     /// The plan is built in place, as it is too large to move.
     #[inline(never)]
-    unsafe fn plan_and_copy(task: &Task<'_>, step: isize) -> bool {
+    unsafe fn plan_and_copy(task: &Task<'_>, step: usize, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
         let run = task.run;
         let mut tables: [Starts; 3] = [Starts::new(), Starts::new(), Starts::new()];
         tables.iter_mut().for_each(|table| table.push(0));
@@ -90,34 +105,44 @@ impl Transpose<'_> {
         loops.extend(task.loops.iter().copied());
         sizes.extend(task.loops.iter().map(|_| 1));
         let mut plan = Transpose {
-            rows: Side { loops: 0, starts: rows, step: loops[loops.len() - 1].dst },
-            columns: Side { loops: 0, starts: columns, step },
+            rows: Side { loops: 0, starts: rows, step: loops[loops.len() - 1].dst, longest: Axis::ONCE },
+            columns: Side { loops: 0, starts: columns, step: step as isize, longest: Axis::ONCE },
             loops: &mut loops,
             origin: task.origin,
             sizes: &mut sizes,
             segments,
+            spread: 1,
         };
+        if run == 1 && step <= MOST_SPREAD && task.readable_end().is_some() {
+            plan.spread = step;
+        }
         // Both sides may want the same loop, so whichever is shorter chooses next.
-        let room = (task.total / 4).clamp(TILE / 4, TILE) / run;
+        let room = (task.total / 4).clamp(TILE / 4, TILE) / (run * plan.spread);
+        let most_columns = MOST / plan.spread;
         let square = 1 << room.ilog2().div_ceil(2);
         let (mut rows_grow, mut columns_grow) = (true, true);
         while rows_grow || columns_grow {
             let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
             if columns_grow && (columns <= rows || !rows_grow) {
-                columns_grow = plan.grow_columns((room / rows.max(room / square)).min(MOST));
+                columns_grow = plan.grow_columns((room / rows.max(room / square)).min(most_columns));
             } else {
                 let lines = columns.max(if columns_grow { square } else { turn::lanes(run) });
                 rows_grow = plan.grow_rows((room / lines).min(MOST));
             }
         }
         let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
+        let few_rows = (rows * run < VECTOR).then(|| THIN_LINE * VECTOR / (rows * run));
+        let few_columns = (columns * run * plan.spread < VECTOR / 2).then(|| THIN_ROW * VECTOR / (columns * run));
+        if let Some(method) = few_rows.max(few_columns).and_then(instead) {
+            return Some(method);
+        }
         if rows.min(columns) < LEAST.min(VECTOR / run).max(2) {
-            return false;
+            return None;
         }
         plan.add_segments((room / columns.max(turn::lanes(run))).min(MOST));
         // SAFETY: the caller's promises carry over.
         unsafe { plan.execute(task) };
-        true
+        Some(Method::Transpose)
     }
 
     /// Adds any free loops to the rows, so that a tile is worth its overhead.
@@ -165,16 +190,25 @@ impl Transpose<'_> {
     }
 
     unsafe fn execute(&self, task: &Task<'_>) {
-        let (level, streams) = (VectorLevel::current().simd(), task.streams);
+        let level = VectorLevel::current().simd();
         // Rows narrower than a register are loaded whole by the tiles that start far enough from the end.
         let reach = self.rows.starts.iter().fold(0, |most, &start| most.max(start)) as usize + VECTOR;
+        let reach = reach
+            + if self.columns.step as usize == task.run * self.spread && turn::lanes(task.run) > 1 {
+                0
+            } else {
+                self.columns.reach() as usize
+            };
         let last_roomy = task.readable_end().map_or(0, |end| end.addr().saturating_sub(reach));
-        let is_far = streams && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
         // Evenly spaced lines that do not crowd a few sets of the cache need no buffer.
         let is_plain =
             self.columns.loops.count_ones() == 1 && self.segments.len() == 1 && self.rows.step == task.run as isize;
         let pitch = self.columns.starts[1];
-        let route = match (streams, is_plain && pitch % 1024 != 0) {
+        // Lines that crowd them are slow to fetch, and so are written past the cache well before they would fill it.
+        let is_crowded = pitch % 1024 == 0;
+        let streams = task.streams || is_crowded && line::CAN_STREAM && task.total > task.cache / 3;
+        let is_far = streams && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
+        let route = match (streams, is_plain && !is_crowded) {
             (true, _) => Route::Streamed,
             (_, true) => Route::Direct { pitch },
             _ => Route::Buffered,
@@ -198,7 +232,7 @@ impl Transpose<'_> {
         columns: &[isize],
         route: Route,
     ) {
-        const { assert!(TILE + 2 * MOST * VECTOR <= SCRATCH) };
+        const { assert!(TILE + 3 * MOST * VECTOR <= SCRATCH) };
         let Source { run, rows, .. } = source;
         if let Route::Direct { pitch } = route {
             // SAFETY: the lines are the destination's own, and nothing past them is written.
@@ -211,16 +245,20 @@ impl Transpose<'_> {
         let per_segment = (self.rows.starts.len() / self.segments.len()).min(rows.len());
         let (segments, len) = (&self.segments[..rows.len() / per_segment], per_segment * run);
         // An odd number of vectors keeps the lines in different sets of the cache.
-        let pitch = (rows.len() * run).next_multiple_of(VECTOR) | VECTOR;
-        let lines = Lines { at: Place { src: buffer, ..at }, columns, pitch, segments, len };
+        let pitch = ((rows.len() - 1) * run + run.next_power_of_two()).next_multiple_of(VECTOR) | VECTOR;
+        let (count, step) = ((columns.len() - 1) * self.spread + 1, self.columns.step / self.spread as isize);
+        let turned = Axis { len: count, src: step, dst: pitch as isize };
+        let lines = Lines {
+            at: Place { src: buffer, ..at },
+            columns,
+            inner: self.columns.longest,
+            pitch: pitch * self.spread,
+            segments,
+            len,
+        };
         // SAFETY: the tile's elements are there on both sides, and the buffer has `pitch` for each line.
         unsafe {
-            turn::tile(
-                simd,
-                source,
-                Place { dst: buffer, ..at },
-                Axis { len: columns.len(), src: self.columns.step, dst: pitch as isize },
-            );
+            turn::tile(simd, source, Place { dst: buffer, ..at }, turned);
             if self.rows.step != run as isize {
                 let along = Axis { len: per_segment, src: run as isize, dst: self.rows.step };
                 with_mover!(run, copy => lines.for_each(#[inline(always)] |at| along.for_each(at, copy)));
@@ -239,6 +277,8 @@ impl Transpose<'_> {
 struct Lines<'a> {
     at: Place,
     columns: &'a [isize],
+    /// As [`Side::longest`].
+    inner: Axis,
     pitch: usize,
     segments: &'a [isize],
     /// The bytes of a segment.
@@ -246,13 +286,18 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
+    /// The inner loop takes no address from the table, since loads may have to wait for the addresses of older stores.
     #[inline(always)]
-    fn for_each(self, copy: impl Fn(Place)) {
+    fn for_each(self, copy: impl Fn(Place) + Copy) {
+        let Axis { len, src: skip, dst } = self.inner;
+        let (skip, pitch) = (skip as usize, self.pitch as isize);
+        let inner = Axis { len: len.min(self.columns.len() / skip), src: skip as isize * pitch, dst };
         for (index, &segment) in self.segments.iter().enumerate() {
-            let mut at = self.at.offset((index * self.len) as isize, segment);
-            for &column in self.columns {
-                copy(at.offset(0, column));
-                at = at.offset(self.pitch as isize, 0);
+            let at = self.at.offset((index * self.len) as isize, segment);
+            for first in (0..self.columns.len()).step_by(inner.len * skip) {
+                for column in first..first + skip {
+                    inner.for_each(at.offset(column as isize * pitch, self.columns[column]), copy);
+                }
             }
         }
     }
@@ -275,6 +320,9 @@ impl Side<'_> {
         let size = even_size(len, most / known, if known == 1 { 16 } else { 1 });
         repeat(self.starts, size, stride);
         self.loops |= 1 << index;
+        if size > self.longest.len && self.longest.len < LONG_LOOP {
+            self.longest = Axis { len: size, src: known as isize, dst: stride };
+        }
         size
     }
 

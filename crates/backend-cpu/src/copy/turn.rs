@@ -21,6 +21,9 @@ const STAGED_ROWS: [isize; VECTOR] = {
     starts
 };
 
+/// So many crowded rows can be asked for ahead, and not evict each other.
+const ROWS_AHEAD: usize = 4;
+
 /// The runs in half a vector, which is the side of a square that is turned in registers.
 pub(super) fn lanes(run: usize) -> usize {
     if run.is_power_of_two() && run <= HALF { HALF / run } else { 1 }
@@ -54,9 +57,47 @@ pub(super) unsafe fn tile<S: Simd>(simd: S, source: Source<'_>, at: Place, colum
             4 => in_registers::<S, 4>(simd, source, at, columns),
             8 => in_registers::<S, 2>(simd, source, at, columns),
             16 => in_registers::<S, 1>(simd, source, at, columns),
+            _ if is_roomy && run <= VECTOR => match run.next_power_of_two() {
+                1 => by_moves::<1>(source, at, columns),
+                2 => by_moves::<2>(source, at, columns),
+                4 => by_moves::<4>(source, at, columns),
+                8 => by_moves::<8>(source, at, columns),
+                16 => by_moves::<16>(source, at, columns),
+                _ => by_moves::<32>(source, at, columns),
+            },
             _ => with_mover!(run, copy => for (row, &start) in rows.iter().enumerate() {
                 columns.for_each(at.offset(start, (row * run) as isize), copy);
             }),
+        }
+    }
+}
+
+/// Moves each run with its next power of two of bytes, whose surplus the next row writes over. It takes a few rows at a
+/// time, which share the loop and the lines that they write.
+#[inline(always)]
+unsafe fn by_moves<const N: usize>(source: Source<'_>, at: Place, columns: Axis) {
+    let (Source { run, rows, .. }, mut at) = (source, at);
+    let (groups, rest) = rows.as_chunks::<4>();
+    // SAFETY: the source is roomy, and a line has room for a vector after its last run.
+    unsafe {
+        for &starts in groups {
+            columns.for_each(
+                at,
+                #[inline(always)]
+                |at| {
+                    for (row, start) in starts.into_iter().enumerate() {
+                        line::piece::<N>(at.offset(start, (row * run) as isize), 0);
+                    }
+                },
+            );
+            at = at.offset(0, (starts.len() * run) as isize);
+        }
+        for (row, &start) in rest.iter().enumerate() {
+            columns.for_each(
+                at.offset(start, (row * run) as isize),
+                #[inline(always)]
+                |at| line::piece::<N>(at, 0),
+            );
         }
     }
 }
@@ -67,9 +108,17 @@ unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at:
     let (rows, width) = (source.rows, columns.len.max(N));
     let bytes = width * HALF / N;
     // Rows that fall in the same few sets of the cache would evict each other between squares.
-    let is_crowded = N >= 8 && rows.len() > 1 && rows[1] % 2048 == 0 && (line::LONG..=STAGED_ROW).contains(&bytes);
+    let is_crowded = (N >= 8 || source.is_far)
+        && rows.len() > 1
+        && rows[1] % 2048 == 0
+        && (line::LONG..=STAGED_ROW).contains(&bytes);
     let mut staged = MaybeUninit::<[[u8; STAGED_ROW]; VECTOR]>::uninit();
     let staged = staged.as_mut_ptr().cast::<u8>();
+    let ask_for = |row: isize| {
+        (0..bytes)
+            .step_by(CACHE_LINE)
+            .for_each(|offset| crate::prefetch(at.src.wrapping_offset(row + offset as isize)));
+    };
     let mut padded = [[rows[0]; N]; 2];
     for first in (0..rows.len()).step_by(2 * N) {
         // Past the last row the first is read again, into the padding of the lines.
@@ -77,16 +126,15 @@ unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at:
             padded.as_flattened_mut()[..rows.len() - first].copy_from_slice(&rows[first..]);
             padded.as_flattened()
         });
-        if source.is_far {
-            for &next in rows.iter().skip(first + 2 * N).take(2 * N) {
-                for offset in (0..bytes).step_by(CACHE_LINE) {
-                    crate::prefetch(at.src.wrapping_offset(next).wrapping_add(offset));
-                }
-            }
+        if source.is_far && !is_crowded {
+            rows.iter().skip(first + 2 * N).take(2 * N).for_each(|&next| ask_for(next));
         }
         let mut at = at;
         if is_crowded {
-            for (&start, &line) in starts.iter().zip(&STAGED_ROWS) {
+            for (row, (&start, &line)) in (first..).zip(starts.iter().zip(&STAGED_ROWS)) {
+                if let Some(&next) = rows.get(row + ROWS_AHEAD) {
+                    ask_for(next);
+                }
                 // SAFETY: this is one row, which is long enough for `line::copy` and fits its place.
                 unsafe { line::copy(Place { src: at.src.offset(start), dst: staged.offset(line) }, bytes) };
             }
@@ -192,7 +240,7 @@ pub(super) unsafe fn store<S: Simd>(address: *mut u8, vector: u8x32<S>) {
 }
 
 #[inline(always)]
-pub(super) unsafe fn half<S: Simd>(simd: S, address: *const u8) -> u8x16<S> {
+pub(crate) unsafe fn half<S: Simd>(simd: S, address: *const u8) -> u8x16<S> {
     // SAFETY: the caller names 16 readable bytes.
     u8x16::load_array(simd, unsafe { address.cast::<[u8; HALF]>().read() })
 }
