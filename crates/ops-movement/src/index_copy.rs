@@ -1,9 +1,9 @@
 //! Replacing slices by index.
 
 use axten_infershape_macros::{kernel, op};
-use axten_tensor_core::{AsTensor, AsTensorMut, Int, Meta, Output, Result, TensorMut, TensorRef, ensure, shape};
+use axten_tensor_core::{AsTensor, AsTensorMut, Int, Meta, Output, Result, TensorRef, ensure, shape};
 
-use crate::index::{self, check_source_dtype, copy_then_write, destination, flat_shape, kept};
+use crate::index::{self, check_source_dtype, copy_then_write, destination, flat_shape, in_place, kept};
 use crate::pieces::{Span, runs};
 use crate::{IndexSelectOp, with_shape};
 
@@ -74,11 +74,9 @@ pub trait IndexCopyInPlaceExt: AsTensorMut {
     /// # Ok::<(), axten_tensor_core::Error>(())
     /// ```
     fn index_copy_in_place(&mut self, indices: impl AsTensor, source: impl AsTensor, axis: impl Int) -> Result<()> {
-        let write = |out: TensorMut<'_>| {
-            let layout = out.layout().clone();
-            index_write_into(indices.as_tensor(), source.as_tensor(), axis, layout.shape(), out)
-        };
-        self.as_tensor_mut().and_then(write).map_err(|error| error.in_op("index_copy_in_place"))
+        in_place("index_copy_in_place", self.as_tensor_mut(), |shape, x| {
+            index_write_into(indices.as_tensor(), source.as_tensor(), axis, shape, x)
+        })
     }
 }
 
@@ -110,6 +108,8 @@ mod kernels {
     use super::*;
     use crate::index::{Lookup, cpu};
 
+    const LEAST_SLICE: i64 = 32;
+
     #[kernel(op = index_write, backend = "cpu")]
     fn on_cpu(
         indices: &TensorRef<'_>,
@@ -118,7 +118,11 @@ mod kernels {
         shape: &[i64],
         out: Output<'_>,
     ) -> Result<()> {
-        if cpu::prefers_copies(&source.meta(), indices) {
+        // Each copy would be a pass over the rows, which slices of a few bytes had better share.
+        let after = &shape[shape::axis(axis, shape.len())? + 1..];
+        let is_wide =
+            after.iter().fold(source.element_size() as i64, |bytes, &len| bytes.saturating_mul(len)) >= LEAST_SLICE;
+        if is_wide && cpu::prefers_copies(&source.meta(), indices) {
             by_copies(indices, source, axis, shape, out)
         } else {
             by_lookup(indices, source, axis, out)

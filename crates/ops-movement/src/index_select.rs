@@ -46,16 +46,38 @@ fn by_copies(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<
 
 #[cfg(feature = "cpu")]
 pub(crate) mod kernels {
+    use axten_tensor_core::Dims;
+
     use super::*;
-    use crate::index::{Lookup, cpu};
+    use crate::index::{LEAST_COPY, Lookup, cpu};
+
+    /// The bytes of a run that is worth a second pass to keep whole.
+    const LEAST_RUN: usize = 16;
 
     #[kernel(op = index_select, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         if cpu::prefers_copies(out.meta(), indices) {
-            by_copies(x, indices, axis, out)
-        } else {
-            by_lookup(x, indices, axis, out)
+            return by_copies(x, indices, axis, out);
         }
+        let (indexed, last) = (shape::axis(axis, x.rank())?, x.rank() - 1);
+        let is_run = |(own, (len, stride)): (usize, (usize, isize))| {
+            own != indexed
+                && stride == 1
+                && len * x.element_size() >= LEAST_RUN
+                && x.shape()[own + 1..].iter().any(|&len| len > 1)
+        };
+        let is_large = out.meta().numel()?.known()? >= LEAST_COPY;
+        let Some(own) = x.layout().axes().enumerate().position(is_run).filter(|_| is_large && x.element_size() <= 4)
+        else {
+            return by_lookup(x, indices, axis, out);
+        };
+        // The output's order would break up the runs of `x`. So they are picked whole, and then transposed.
+        let order: Dims<_> = (0..=last).filter(|&other| other != own).chain([own]).collect();
+        let picked = index_select(&x.permute(&order[..])?, indices, indexed - usize::from(own < indexed))?;
+        let (place, last) = (if own < indexed { own } else { own + indices.rank() - 1 }, picked.rank() - 1);
+        let order: Dims<_> = (0..place).chain([last]).chain(place..last).collect();
+        // SAFETY: the copy writes every element.
+        unsafe { out.uninit()? }.copy_from(picked.permute(&order[..])?)
     }
 
     #[cfg(feature = "cuda")]

@@ -33,7 +33,17 @@ pub fn repeat_interleave(x: &Meta, repeats: Counts<'_>, axis: i64) -> Result<Met
         Shape,
         "`repeats` has {len} counts, but axis {axis} of {x} needs {extent}, or one for all"
     );
-    x.with_size(axis, repeats.iter().try_fold(Extent::from(0), Extent::plus)?)
+    x.with_size(axis, total(repeats)?)
+}
+
+fn total(repeats: Counts<'_>) -> Result<Extent> {
+    // This loop is vectorised. Its sum is right if all are known, and too small to overflow.
+    let add = |(sum, bits): (u64, u64), &count: &i64| (sum.wrapping_add(count as u64), bits | count as u64);
+    let (sum, bits) = repeats.as_slice().iter().fold((0, 0), add);
+    match isize::try_from(bits).ok().and_then(|most| most.checked_mul(repeats.len() as isize)) {
+        Some(_) => Ok(Extent::from(sum as usize)),
+        None => repeats.iter().try_fold(Extent::from(0), Extent::plus),
+    }
 }
 
 /// Each run of equal counts is one piece.
@@ -53,12 +63,12 @@ fn by_copies(x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>)
 /// For backends with a kernel of their own for `index_select`, which beats starting many small copies.
 #[cfg(feature = "cpu")]
 mod by_indices {
-    use std::mem::MaybeUninit;
-
     use axten_tensor_core::{AsTensor, DType, Device, Tensor};
 
     use super::*;
     use crate::index::LEAST_COPY;
+    use crate::index::cpu::spread;
+    use crate::pieces::write_as;
 
     #[kernel(op = repeat_interleave, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>) -> Result<()> {
@@ -80,30 +90,20 @@ mod by_indices {
         if out.meta().numel()? == 0 || repeats.as_slice().chunk_by(i64::eq).nth(most_copies).is_none() {
             return by_copies(x, repeats, axis, out);
         }
-        let len = out.meta().size(axis)?.known()?;
-        let indices = indices(repeats.as_slice(), len)?.narrow(0, 0, len)?.to_device(x.device())?;
-        crate::index_select::kernels::by_lookup(x, indices.as_tensor(), axis, out)
-    }
-
-    /// Each index as often as its count says, which is `len` in all, and then a few spare ones.
-    fn indices(counts: &[i64], len: usize) -> Result<Tensor> {
-        /// So many are always written, which spares short counts a branch that cannot be predicted.
-        const AT_ONCE: usize = 4;
-
-        // SAFETY: the counts add up to `len`, and each index starts where the one before ends.
-        unsafe {
-            Tensor::build([len + AT_ONCE], DType::I64, &Device::cpu()?, |mut all| {
-                let mut rest = all.as_uninit_slice::<i64>()?;
-                for (index, &count) in (0..).map(MaybeUninit::new).zip(counts) {
-                    rest[..AT_ONCE].fill(index);
-                    if count as usize > AT_ONCE {
-                        rest[..count as usize].fill(index);
-                    }
-                    rest = &mut rest[count as usize..];
-                }
-                rest.fill(MaybeUninit::new(0));
-                Ok(())
-            })
+        if x.device().is_host() && x.numel() == repeats.len() && x.element_size() <= size_of::<i64>() {
+            // SAFETY: the rule made the output as long as all the repeats.
+            return unsafe {
+                let out = out.uninit()?;
+                let len = out.numel();
+                let list = x.reshape_view([x.numel()])?;
+                write_as(out, &[len], |out| spread(&list, repeats.as_slice(), out))
+            };
         }
+        let (each, len) = (Tensor::arange(repeats.len(), DType::I64)?, out.meta().size(axis)?.known()?);
+        // SAFETY: as above.
+        let indices = unsafe {
+            Tensor::build([len], DType::I64, &Device::cpu()?, |all| spread(&each.view(), repeats.as_slice(), all))?
+        };
+        crate::index_select::kernels::by_lookup(x, indices.to_device(x.device())?.as_tensor(), axis, out)
     }
 }

@@ -1,10 +1,10 @@
 //! Replacing elements by index.
 
 use axten_infershape_macros::{kernel, op};
-use axten_tensor_core::{AsTensor, AsTensorMut, Int, Meta, Output, Result, TensorMut, TensorRef};
+use axten_tensor_core::{AsTensor, AsTensorMut, Int, Meta, Output, Result, TensorRef};
 
 use crate::gather::{GatherOp, check_within};
-use crate::index::{check_source_dtype, copy_then_write, destination};
+use crate::index::{check_source_dtype, copy_then_write, destination, in_place};
 
 /// A copy of `x` in which the elements that [`gather`](crate::gather) would read are those of `source`.
 ///
@@ -71,11 +71,9 @@ pub trait ScatterInPlaceExt: AsTensorMut {
     /// # Ok::<(), axten_tensor_core::Error>(())
     /// ```
     fn scatter_in_place(&mut self, indices: impl AsTensor, source: impl AsTensor, axis: impl Int) -> Result<()> {
-        let write = |out: TensorMut<'_>| {
-            let layout = out.layout().clone();
-            scatter_write_into(indices.as_tensor(), source.as_tensor(), axis, layout.shape(), out)
-        };
-        self.as_tensor_mut().and_then(write).map_err(|error| error.in_op("scatter_in_place"))
+        in_place("scatter_in_place", self.as_tensor_mut(), |shape, x| {
+            scatter_write_into(indices.as_tensor(), source.as_tensor(), axis, shape, x)
+        })
     }
 }
 

@@ -30,7 +30,6 @@ impl Loop {
 /// The table or the dense tensor.
 #[derive(Clone, Copy)]
 pub(super) struct Operand<'a> {
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only CUDA puts the uses of memory in order"))]
     pub memory: Memory<'a>,
     pub first: NonNull<u8>,
 }

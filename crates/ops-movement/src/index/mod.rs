@@ -41,6 +41,15 @@ pub(crate) fn kept(out: Output<'_>) -> Result<TensorMut<'_>> {
     out.given().or_else(Output::zeroed)
 }
 
+/// Calls `write`, an op that takes its destination's shape, on `x` itself. Errors name the method `name`.
+pub(crate) fn in_place(
+    name: &'static str,
+    x: Result<TensorMut<'_>>,
+    write: impl FnOnce(&[usize], TensorMut<'_>) -> Result<()>,
+) -> Result<()> {
+    x.and_then(|x| write(x.layout().clone().shape(), x)).map_err(|error| error.in_op(name))
+}
+
 /// Makes `out` a copy of `x`, which `write` then changes in place at `indices`.
 pub(crate) fn copy_then_write(
     x: &TensorRef<'_>,

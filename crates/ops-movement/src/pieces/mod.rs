@@ -5,10 +5,8 @@
 //! listed without looking at the rest.
 
 #[cfg(feature = "cpu")]
-mod slabs;
+mod cpu;
 mod span;
-#[cfg(feature = "cpu")]
-mod weave;
 
 use std::ops::Range;
 
@@ -42,20 +40,14 @@ pub(crate) unsafe fn assemble(
     }
     // With memory behind the output, its extents are far too small for sums of a few to overflow.
     out.memory()?;
-    let mut pieces = Pieces { inputs, out: &out, value: [0; _], cuts: Dims::new(), spans: SmallVec::new() };
+    let mut pieces = Pieces::new(inputs, &out);
     describe(&mut pieces);
     #[cfg(feature = "cpu")]
     if out.device().name() == "cpu" && out.device().is_host() {
-        if let Some(weave) = weave::Weave::of(&pieces)? {
-            weave.write();
-            return Ok(());
-        }
-        if let Some(slabs) = slabs::Slabs::of(&pieces) {
-            return slabs.write();
-        }
+        return cpu::write(pieces).map(drop);
     }
     // SAFETY: nothing else reaches `out`.
-    unsafe { pieces.write(&out.shape().iter().map(|&extent| 0..extent).collect::<Dims<_>>()) }
+    unsafe { pieces.write(&pieces.whole()) }
 }
 
 /// Lets `write` see `out` under another shape, through a temporary if no strides can show it so.
@@ -76,18 +68,27 @@ pub(crate) unsafe fn write_as(
     out.copy_from(whole)
 }
 
-impl Pieces<'_> {
+impl<'a> Pieces<'a> {
+    fn new(inputs: &'a [TensorRef<'a>], out: &'a WriteOnly<'a>) -> Self {
+        Self { inputs, out, value: [0; _], cuts: Dims::new(), spans: SmallVec::new() }
+    }
+
     /// The output's extent on `axis`.
     pub fn extent(&self, axis: usize) -> usize {
         self.out.shape()[axis]
     }
 
-    /// Cuts `axis`, once. In the order of their starts, only neighbours among `spans` may interleave.
+    /// Cuts `axis`, which comes after those that are cut already. In the order of their starts, only neighbours among `spans` may interleave.
     pub fn cut(&mut self, axis: usize, spans: impl IntoIterator<Item = Span>) {
         let first = self.spans.len();
         self.spans.extend(spans.into_iter().filter(|span| !span.is_empty()));
         self.spans[first..].sort_unstable_by_key(|span| span.start);
         self.cuts.push((axis, first..self.spans.len()));
+    }
+
+    /// The box of all the output.
+    fn whole(&self) -> Dims<Range<usize>> {
+        self.out.shape().iter().map(|&extent| 0..extent).collect()
     }
 
     /// Writes one box of the output, which is not empty.
@@ -96,26 +97,32 @@ impl Pieces<'_> {
     ///
     /// No other thread writes in that box meanwhile.
     unsafe fn write(&self, ranges: &[Range<usize>]) -> Result<()> {
-        let (backend, width, out) = (self.out.device().backend(), self.out.element_size(), self.out.memory()?);
-        // SAFETY: the spans stay within both sides, which are on one device, and write no element twice.
-        self.for_each_plan(ranges, &mut |plan, source| unsafe {
-            match source {
-                Source::Input(position) => backend.copy(plan, width, self.inputs[position].memory()?, out),
-                Source::Value => backend.fill(plan, &self.value[..width], out),
-            }
-        })
+        let whole = &mut ranges.iter().map(Span::unmoved).collect::<Dims<_>>();
+        // SAFETY: the caller's promise carries over.
+        unsafe { self.write_cut(&self.cuts, ranges, whole, Source::Input(0)) }
     }
 
-    /// Visits the copy or fill for each piece's part in one box of the output, which is not empty.
-    fn for_each_plan(
+    /// Writes the pieces that `cuts` make of `piece`, each with one copy or fill.
+    ///
+    /// # Safety
+    ///
+    /// The other cuts have made `piece`, and no other thread writes in it meanwhile.
+    unsafe fn write_cut(
         &self,
+        cuts: &[(usize, Range<usize>)],
         ranges: &[Range<usize>],
-        visit: &mut dyn FnMut(&CopyPlan, Source) -> Result<()>,
+        piece: &mut [Span],
+        source: Source,
     ) -> Result<()> {
-        let mut piece: Dims<_> = ranges.iter().map(Span::unmoved).collect();
+        let (backend, width, out) = (self.out.device().backend(), self.out.element_size(), self.out.memory()?);
         let mut plan = CopyPlan::default();
-        self.for_each_piece(&self.cuts, ranges, &mut piece, Source::Input(0), &mut |piece, source| {
-            if self.plan(piece, source, &mut plan) { visit(&plan, source) } else { Ok(()) }
+        // SAFETY: the spans stay within both sides, which are on one device, and write no element twice.
+        self.for_each_piece(cuts, ranges, piece, source, &mut |piece, source| unsafe {
+            match source {
+                _ if !self.plan(piece, source, &mut plan) => Ok(()),
+                Source::Input(position) => backend.copy(&plan, width, self.inputs[position].memory()?, out),
+                Source::Value => backend.fill(&plan, &self.value[..width], out),
+            }
         })
     }
 
@@ -126,13 +133,12 @@ impl Pieces<'_> {
         ranges: &[Range<usize>],
         piece: &mut [Span],
         source: Source,
-        visit: &mut impl FnMut(&[Span], Source) -> Result<()>,
+        visit: &mut dyn FnMut(&[Span], Source) -> Result<()>,
     ) -> Result<()> {
         // A constant is the same however the other axes are cut.
         let ([(axis, spans), inner @ ..], Source::Input(_)) = (cuts, source) else { return visit(piece, source) };
-        let (range, spans) = (&ranges[*axis], &self.spans[spans.clone()]);
-        let first = spans.partition_point(|span| span.start <= range.start).saturating_sub(2);
-        let spans = &spans[first..spans.partition_point(|span| span.start < range.end)];
+        let range = &ranges[*axis];
+        let spans = self.spans_near(spans, range);
         // The widest goes first. It streams the output into the cache, where thin ones then find it.
         let widest = (0..spans.len()).rev().max_by_key(|&nth| spans[nth].len).unwrap_or(0);
         for span in spans[widest..].iter().chain(&spans[..widest]) {
@@ -144,6 +150,13 @@ impl Pieces<'_> {
         }
         piece[*axis] = Span::unmoved(range);
         Ok(())
+    }
+
+    /// Those of one cut's `spans` that may have a part in `range`.
+    fn spans_near(&self, spans: &Range<usize>, range: &Range<usize>) -> &[Span] {
+        let spans = &self.spans[spans.clone()];
+        let first = spans.partition_point(|span| span.start <= range.start).saturating_sub(2);
+        &spans[first..spans.partition_point(|span| span.start < range.end)]
     }
 
     /// Sets `plan` to that of one piece, and returns whether there is anything to write.

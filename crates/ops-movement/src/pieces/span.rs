@@ -40,6 +40,17 @@ impl Span {
         self.len == 0 || self.times == 0
     }
 
+    /// Calls `visit` with each of its indices in the output, and that in the source.
+    #[cfg(feature = "cpu")]
+    pub fn for_each(self, mut visit: impl FnMut(usize, usize)) {
+        for time in 0..self.times {
+            for index in 0..self.len {
+                let one = self.part(time..time + 1, index..index + 1);
+                visit(one.start, one.from);
+            }
+        }
+    }
+
     /// The index after its last. It is not empty.
     fn end(self) -> usize {
         self.start + (self.times - 1) * self.pitch + self.len

@@ -6,4 +6,6 @@ mod calls;
 mod cuda;
 mod inference;
 #[cfg(feature = "cpu")]
+mod thin;
+#[cfg(feature = "cpu")]
 mod writes;

@@ -1,6 +1,8 @@
 //! A [`Lookup`] on the CPU: cutting it into tiles, and sharing them among threads.
 
+mod spread;
 mod tile;
+mod woven;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use axten_backend_cpu::{VectorLevel, parallel};
 use axten_tensor_core::{Dims, Meta, Result, TensorRef};
 use fearless_simd::dispatch;
-use tile::{MOST_OFFSETS, Offsets, Place, Tile};
+pub(crate) use spread::spread;
+use tile::{CACHE_LINE, MOST_OFFSETS, Offsets, Place, Tile};
 
 use super::check::{check, margin};
 use super::lookup::{Loop, Operand};
@@ -33,9 +36,6 @@ const FEW_SLICES: usize = 8;
 
 /// What finding a run costs beside moving it, as bytes that could be written in that time.
 const COST_OF_A_RUN: usize = 16;
-
-/// Threads that each own a part of the table all read every index. Short runs pay for only so many.
-const MOST_OWNERS: usize = 4;
 
 /// Whether the slices that `indices` pick, which make up `selected`, are so few and large that the
 /// copy engine should move them.
@@ -66,8 +66,19 @@ pub(super) unsafe fn run(
     writes: bool,
 ) -> Result<()> {
     let origin = Place::new(table.first, indices.data_ptr()?, dense.first);
+    let ((loops, run), index_width) = (lookup.around_run(), indices.element_size());
+    let in_bytes = |&Loop { len, table, index, dense }| {
+        let [table, dense] = [table, dense].map(|stride| stride * width as isize);
+        Loop { len, table, index: index * index_width as isize, dense }
+    };
+    let loops: &Dims<_> = &loops.iter().map(in_bytes).collect();
+    let (run, extent, stride) = (run * width, lookup.extent, lookup.stride * width as isize);
+    let first = Tile { origin, sides: [Loop::ONCE; 2], starts: &[], run, extent, stride, index_width, writes };
+    let read = if writes { dense } else { table };
     // SAFETY: the caller's promises carry over.
-    let in_range = unsafe { Job::new(lookup, origin, width, indices.element_size(), writes).run() };
+    let in_range = unsafe {
+        read.memory.is_frozen() && woven::run(&first, loops) || Job::new(first, loops, &mut Vec::new()).run()
+    };
     if in_range { Ok(()) } else { check(indices, lookup.extent) }
 }
 
@@ -79,9 +90,13 @@ struct Tiling {
     step: usize,
     /// Which side of a tile those steps are: its rows or its columns.
     side: Option<usize>,
+    /// The columns in one step, which are more than one if the loops inside it were made a part of it.
+    columns: usize,
 }
 
 impl Tiling {
+    const ONCE: Self = Self { whole: Loop::ONCE, step: 1, side: None, columns: 1 };
+
     fn as_side(self, side: usize, most: usize) -> Self {
         Self { step: most.min(self.whole.len), side: Some(side), ..self }
     }
@@ -92,10 +107,14 @@ impl Tiling {
 
     /// Makes `tile` the `nth` along this loop.
     #[inline(always)]
-    fn place(self, tile: &mut Tile, nth: usize) {
+    fn place(self, tile: &mut Tile<'_>, nth: usize) {
         tile.origin = tile.origin.along(self.whole, nth * self.step);
         if let Some(side) = self.side {
-            tile.sides[side] = Loop { len: self.step.min(self.whole.len - nth * self.step), ..self.whole };
+            let len = self.step.min(self.whole.len - nth * self.step) * self.columns;
+            tile.sides[side] = match self.columns {
+                1 => Loop { len, ..self.whole },
+                _ => Loop { len, table: 0, index: tile.index_width as isize, dense: tile.run as isize },
+            };
         }
     }
 }
@@ -127,9 +146,39 @@ fn choose_sides(tilings: &mut [Tiling], most_runs: usize, threads: usize, is_ord
     };
 }
 
-struct Job {
+/// Where there is an index for each run, short loops that differ only in the table make one long row of columns. Returns
+/// how many of `tilings` went into the next, which is then the tile's only side, and lists where the columns start.
+fn flatten(tilings: &mut [Tiling], first: &Tile<'_>, starts: &mut Vec<isize>) -> Option<usize> {
+    let (mut count, mut columns, most) = (0, 1, (TILE / first.run).min(MOST_OFFSETS));
+    let follows = |tiling: &Tiling, columns: usize| {
+        [tiling.whole.index, tiling.whole.dense] == [first.index_width, first.run].map(|size| (size * columns) as isize)
+    };
+    while let [this, next, ..] = &tilings[count..]
+        && (columns < LEAST_TILE && this.whole.len * columns <= most / 2)
+        && (follows(this, columns) && follows(next, columns * this.whole.len))
+    {
+        (count, columns) = (count + 1, columns * this.whole.len);
+    }
+    if count == 0 || tilings[0].whole.len >= LEAST_TILE {
+        return None;
+    }
+    tilings[count] = Tiling { columns, ..tilings[count].as_side(Tile::COLUMNS, most / columns) };
+    starts.reserve_exact(columns * tilings[count].step);
+    starts.push(0);
+    for (nth, tiling) in tilings[..=count].iter().enumerate() {
+        let (known, len) = (starts.len(), if nth == count { tiling.step } else { tiling.whole.len });
+        while starts.len() < known * len {
+            let (done, shift) = (starts.len(), (starts.len() / known) as isize * tiling.whole.table);
+            starts.extend_from_within(..done.min(known * len - done));
+            starts[done..].iter_mut().for_each(|start| *start += shift);
+        }
+    }
+    Some(count)
+}
+
+struct Job<'a> {
     /// One run, at the first step of every loop.
-    first: Tile,
+    first: Tile<'a>,
     /// The loops whose tiles any thread may take, innermost first.
     shared: Dims<Tiling>,
     /// The loop along which writes can meet, so that one thread must take all of it, in order.
@@ -139,31 +188,31 @@ struct Job {
     work: usize,
 }
 
-impl Job {
-    fn new(lookup: &Lookup, origin: Place, width: usize, index_width: usize, writes: bool) -> Self {
-        let (loops, run) = lookup.around_run();
-        let (run, runs) = (run * width, loops.iter().map(|each| each.len).product::<usize>());
-        let work = runs.saturating_mul(2 * run + COST_OF_A_RUN);
+impl<'a> Job<'a> {
+    /// `loops` are in bytes, and come outermost first.
+    fn new(first: Tile<'a>, loops: &[Loop], starts: &'a mut Vec<isize>) -> Self {
+        let Tile { run, writes, .. } = first;
+        let work = loops.iter().fold(2 * run + COST_OF_A_RUN, |work, each| work.saturating_mul(each.len));
         let threads = parallel::threads_for(work);
-        let in_bytes = |&Loop { len, table, index, dense }| {
-            let [table, dense] = [table, dense].map(|stride| stride * width as isize);
-            Tiling { whole: Loop { len, table, index: index * index_width as isize, dense }, step: 1, side: None }
-        };
         let is_ordered = |tiling: &Tiling| writes && tiling.whole.table == 0;
-        let mut tilings: Dims<_> = loops.iter().rev().map(in_bytes).collect();
-        choose_sides(&mut tilings, (TILE / run).max(1), threads, is_ordered);
+        let mut tilings: Dims<_> = loops.iter().rev().map(|&whole| Tiling { whole, ..Tiling::ONCE }).collect();
+        let flattened = flatten(&mut tilings, &first, starts);
+        let tilings = &mut tilings[flattened.unwrap_or(0)..];
+        if flattened.is_none() {
+            choose_sides(tilings, (TILE / run).max(1), threads, is_ordered);
+        }
         let ordered = tilings.iter().copied().find(is_ordered);
         let shared: Dims<_> = tilings.iter().copied().filter(|tiling| !is_ordered(tiling)).collect();
         let tiles: usize = shared.iter().map(|tiling| tiling.count()).product();
-        let stride = lookup.stride * width as isize;
         Self {
-            first: Tile { origin, sides: [Loop::ONCE; 2], run, extent: lookup.extent, stride, index_width, writes },
-            owners: if ordered.is_some() {
-                threads.div_ceil(tiles).min(MOST_OWNERS.max(run / COST_OF_A_RUN))
+            first: Tile { starts, ..first },
+            // Each owner reads every index, which takes longer than moving a short run.
+            owners: if ordered.is_some() && run > CACHE_LINE {
+                threads.div_ceil(tiles).min(run / COST_OF_A_RUN)
             } else {
                 1
             },
-            ordered: ordered.unwrap_or(Tiling { whole: Loop::ONCE, step: 1, side: None }),
+            ordered: ordered.unwrap_or(Tiling::ONCE),
             shared,
             work,
         }

@@ -2,7 +2,6 @@
 //! step depends only on the type of the indices, and the second only on the length of a run; rows
 //! that have the same indices share their offsets; and each move knows which runs come next.
 
-use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
@@ -15,7 +14,7 @@ use axten_backend_cpu::prefetch;
 /// The offsets take a quarter of the nearest cache.
 pub(super) const MOST_OFFSETS: usize = 1024;
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 
 /// How many cache lines are asked for ahead of their use: about as many as a core can wait for at once.
 const LINES_AHEAD: usize = 24;
@@ -29,9 +28,9 @@ const NOT_OWNED: isize = isize::MIN;
 /// An address in each of the three tensors.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
-    table: *mut u8,
-    index: *const u8,
-    dense: *mut u8,
+    pub table: *mut u8,
+    pub index: *const u8,
+    pub dense: *mut u8,
 }
 
 // SAFETY: these are only numbers here; whoever reads or writes through them says why that is sound.
@@ -40,6 +39,11 @@ unsafe impl Sync for Place {}
 impl Place {
     pub fn new(table: NonNull<u8>, index: NonNull<u8>, dense: NonNull<u8>) -> Self {
         Self { table: table.as_ptr(), index: index.as_ptr(), dense: dense.as_ptr() }
+    }
+
+    /// At the `nth` step of `loops`, which come outermost first.
+    pub fn at(self, loops: &[Loop], nth: usize) -> Self {
+        loops.iter().rev().fold((self, nth), |(at, rest), &each| (at.along(each, rest % each.len), rest / each.len)).0
     }
 
     #[inline(always)]
@@ -64,9 +68,11 @@ impl Offsets {
 
 /// Rows and columns of runs. Sizes and strides are in bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Tile {
+pub(super) struct Tile<'a> {
     pub origin: Place,
     pub sides: [Loop; 2],
+    /// Where each column starts in the table, if they are several loops and so not evenly spaced there.
+    pub starts: &'a [isize],
     pub run: usize,
     pub extent: usize,
     pub stride: isize,
@@ -75,12 +81,12 @@ pub(super) struct Tile {
     pub writes: bool,
 }
 
-impl Tile {
+impl Tile<'_> {
     pub const ROWS: usize = 0;
     pub const COLUMNS: usize = 1;
 
     /// Moves the runs in row-major order, or moves nothing and returns false if an index is out of range.
-    /// With several `owners`, it moves only those whose place in the table falls to `owner`.
+    /// With several `owners`, which only runs longer than a cache line may have, it moves only those whose place in the table falls to `owner`.
     ///
     /// # Safety
     ///
@@ -104,11 +110,7 @@ impl Tile {
         }
         // SAFETY: the indices are in range.
         unsafe {
-            match (self.writes, owners > 1) {
-                (false, _) => self.move_runs::<false, false>(level, offsets),
-                (true, false) => self.move_runs::<true, false>(level, offsets),
-                (true, true) => self.move_runs::<true, true>(level, offsets),
-            }
+            if self.writes { self.move_runs::<true>(level, offsets) } else { self.move_runs::<false>(level, offsets) }
         }
         true
     }
@@ -116,65 +118,76 @@ impl Tile {
     /// The offsets of every row, or of one if all have the same.
     #[inline(always)]
     unsafe fn resolve<'a, I: Copy + Into<i64>>(&self, offsets: &'a mut Offsets) -> Option<&'a mut [isize]> {
-        let Self { sides: [rows, columns], extent, stride, .. } = *self;
+        let Self { sides: [rows, columns], starts, extent, stride, .. } = *self;
         let offsets = &mut offsets.0[..columns.len * if rows.index == 0 { 1 } else { rows.len }];
+        // Vectors multiply 32 bits in one step, and load only what is contiguous.
+        let is_plain =
+            columns.index == size_of::<I>() as isize && i32::try_from(extent | stride.unsigned_abs()).is_ok();
         let mut signs = 0;
         for (row, offsets) in offsets.chunks_exact_mut(columns.len).enumerate() {
-            let first = self.origin.along(rows, row).index;
-            let mut fill = |index_stride: isize| {
-                for (column, offset) in (0..).zip(&mut *offsets) {
-                    // SAFETY: the tile lies within the indices.
-                    let index = unsafe { first.offset(column * index_stride).cast::<I>().read() }.into();
-                    signs |= margin(index, extent);
-                    offset.write(
-                        (position(index, extent) as isize).wrapping_mul(stride).wrapping_add(column * columns.table),
-                    );
-                }
+            let first = self.origin.along(rows, row).index.cast::<I>();
+            let mut find = |index: *const I, is_plain: bool| {
+                // SAFETY: the tile lies within the indices.
+                let index = unsafe { index.read() }.into();
+                signs |= margin(index, extent);
+                let factors = [position(index, extent) as isize, stride];
+                let [position, stride] = if is_plain { factors.map(|factor| factor as i32 as isize) } else { factors };
+                position.wrapping_mul(stride)
             };
-            // With a constant stride the loop is vectorised.
-            if columns.index == size_of::<I>() as isize { fill(size_of::<I>() as isize) } else { fill(columns.index) }
+            if is_plain && starts.is_empty() {
+                for (column, offset) in offsets.iter_mut().enumerate() {
+                    offset.write(find(first.wrapping_add(column), true).wrapping_add(column as isize * columns.table));
+                }
+            } else if is_plain {
+                for (column, (offset, &start)) in offsets.iter_mut().zip(&starts[..columns.len]).enumerate() {
+                    offset.write(find(first.wrapping_add(column), true).wrapping_add(start));
+                }
+            } else {
+                for (column, offset) in (0..).zip(offsets) {
+                    let start = starts.get(column as usize).copied().unwrap_or(column * columns.table);
+                    offset.write(find(first.wrapping_byte_offset(column * columns.index), false).wrapping_add(start));
+                }
+            }
         }
         // SAFETY: each was just written.
         (signs >= 0).then(|| unsafe { offsets.assume_init_mut() })
     }
 
     /// A run of up to a cache line is one or two moves of a fixed size.
-    unsafe fn move_runs<const WRITES: bool, const SHARED: bool>(&self, level: Level, offsets: &[isize]) {
+    unsafe fn move_runs<const WRITES: bool>(&self, level: Level, offsets: &[isize]) {
         // SAFETY: each way to copy suits its runs.
         unsafe {
             match self.run {
-                1 => self.for_each::<WRITES, SHARED, Whole<1>>(offsets),
-                2 => self.for_each::<WRITES, SHARED, Whole<2>>(offsets),
-                3 => self.for_each::<WRITES, SHARED, Ends<2>>(offsets),
-                4 => self.for_each::<WRITES, SHARED, Whole<4>>(offsets),
-                5..8 => self.for_each::<WRITES, SHARED, Ends<4>>(offsets),
-                8 => self.for_each::<WRITES, SHARED, Whole<8>>(offsets),
-                9..16 => self.for_each::<WRITES, SHARED, Ends<8>>(offsets),
-                16 => self.for_each::<WRITES, SHARED, Whole<16>>(offsets),
-                17..=32 => self.for_each::<WRITES, SHARED, Ends<16>>(offsets),
-                33..=CACHE_LINE => self.for_each::<WRITES, SHARED, Ends<32>>(offsets),
-                _ => dispatch!(level, _ => self.for_each::<WRITES, SHARED, Lines>(offsets)),
+                1 => self.for_each::<WRITES, Whole<1>, 4>(offsets),
+                2 => self.for_each::<WRITES, Whole<2>, 4>(offsets),
+                3 => self.for_each::<WRITES, Ends<2>, 1>(offsets),
+                4 => self.for_each::<WRITES, Whole<4>, 4>(offsets),
+                5..8 => self.for_each::<WRITES, Ends<4>, 1>(offsets),
+                8 => self.for_each::<WRITES, Whole<8>, 4>(offsets),
+                9..16 => self.for_each::<WRITES, Ends<8>, 1>(offsets),
+                16 => self.for_each::<WRITES, Whole<16>, 1>(offsets),
+                17..=32 => self.for_each::<WRITES, Ends<16>, 1>(offsets),
+                33..=CACHE_LINE => self.for_each::<WRITES, Ends<32>, 1>(offsets),
+                _ => dispatch!(level, _ => self.for_each::<WRITES, Lines, 1>(offsets)),
             }
         }
     }
 
+    /// A `GROUP` of offsets is loaded before any is used. Where loads may not pass older stores whose address is
+    /// unknown, each write would otherwise wait for the one before.
     #[inline(always)]
-    unsafe fn for_each<const WRITES: bool, const SHARED: bool, M: Mover>(&self, offsets: &[isize]) {
+    unsafe fn for_each<const WRITES: bool, M: Mover, const GROUP: usize>(&self, offsets: &[isize]) {
         let Self { sides: [rows, columns], run, .. } = *self;
         let (pitch, window) = (if rows.index == 0 { 0 } else { columns.len }, self.window());
         let is_near = !window.is_empty() || (self.extent * self.stride.unsigned_abs() <= NEAR && run <= CACHE_LINE);
         let ahead = if is_near { offsets.len() } else { LINES_AHEAD.div_ceil(run.div_ceil(CACHE_LINE)) };
-        // A short run that is not owned is copied here, since a branch on that could not be predicted.
-        let mut nowhere = MaybeUninit::<[u8; CACHE_LINE]>::uninit();
-        let nowhere = nowhere.as_mut_ptr().cast::<u8>();
         for row in 0..rows.len {
             let Place { table, mut dense, .. } = self.origin.along(rows, row);
-            let find =
-                |offset| select_unpredictable(SHARED && offset == NOT_OWNED, nowhere, table.wrapping_offset(offset));
+            let find = |offset| table.wrapping_offset(offset);
             let mut copy = |offset, next: Option<*mut u8>| {
-                if !(SHARED && M::IS_LONG && offset == NOT_OWNED) {
+                if !(WRITES && M::IS_LONG && offset == NOT_OWNED) {
                     let (from, to) = if WRITES { (dense, find(offset)) } else { (find(offset), dense) };
-                    // SAFETY: both are runs of the tile, or one is room for a short run.
+                    // SAFETY: both are runs of the tile.
                     unsafe { M::copy(from, to, run, next) };
                 } else if let Some(next) = next {
                     prefetch(next);
@@ -184,8 +197,19 @@ impl Tile {
             window.clone().step_by(CACHE_LINE).for_each(|at| prefetch(table.wrapping_offset(rows.table + at)));
             let own = &offsets[row * pitch..][..columns.len];
             let later = offsets.get(row * pitch + ahead..).unwrap_or_default();
-            own.iter().zip(later).for_each(|(&offset, &next)| copy(offset, Some(find(next))));
-            own.iter().skip(later.len()).for_each(|&offset| copy(offset, None));
+            let ((groups, rest), later) = (own.as_chunks::<GROUP>(), later.as_chunks::<GROUP>().0);
+            for (&group, &next) in groups.iter().zip(later) {
+                (0..GROUP).for_each(|nth| {
+                    copy(
+                        group[nth],
+                        Some(next[nth]).filter(|&next| !(WRITES && M::IS_LONG && next == NOT_OWNED)).map(find),
+                    )
+                });
+            }
+            for &group in groups.iter().skip(later.len()) {
+                (0..GROUP).for_each(|nth| copy(group[nth], None));
+            }
+            rest.iter().for_each(|&offset| copy(offset, None));
         }
     }
 

@@ -1,4 +1,4 @@
-//! Pieces on the CPU. The output is written a slab at a time, so that pieces which share its cache
+//! The output is written a slab at a time, so that pieces which share its cache
 //! lines meet in the cache, and cost one pass over the memory together.
 
 use std::ops::Range;
@@ -7,11 +7,12 @@ use std::sync::OnceLock;
 use axten_backend_cpu::{VectorLevel, parallel};
 use axten_tensor_core::{Dims, Result};
 
-use super::Pieces;
+use crate::pieces::Pieces;
 
 /// The largest slab is about a core's second cache. Small ones spend much of their time on starting
 /// copies, so they are only for outputs that would otherwise give a thread too few to keep all busy.
-const SLAB: usize = 512 << 10;
+pub(super) const COPIED: usize = 512 << 10;
+pub(super) const WOVEN: usize = 256 << 10;
 const LEAST_SLAB: usize = 64 << 10;
 const SLABS_PER_THREAD: usize = 2;
 
@@ -33,46 +34,56 @@ pub(super) struct Slabs<'a> {
     axes: Dims<(usize, usize)>,
 }
 
+/// The bytes from one index of the output's `axis` to the next.
+fn pitch(pieces: &Pieces<'_>, axis: usize) -> usize {
+    pieces.out.strides()[axis].unsigned_abs().saturating_mul(pieces.out.element_size()).max(1)
+}
+
+/// Whether the copy engine does better on slabs than on whole pieces.
+pub(super) fn are_worth_it(pieces: &Pieces<'_>) -> bool {
+    let bytes = pieces.out.numel() * pieces.out.element_size();
+    let count = pieces.cuts.iter().fold(1usize, |count, (_, spans)| count.saturating_mul(spans.len()));
+    let is_long = |(axis, spans): &(usize, Range<usize>)| {
+        pieces.spans[spans.clone()].iter().all(|span| span.len.saturating_mul(pitch(pieces, *axis)) >= LONG_STRETCH)
+    };
+    bytes > 2 * LEAST_SLAB && count > 1 && !(bytes / count >= LARGE_PIECE && pieces.cuts.iter().all(is_long))
+}
+
 impl<'a> Slabs<'a> {
-    /// `None` if the pieces are better written whole.
-    pub fn of(pieces: &'a Pieces<'a>) -> Option<Self> {
+    /// Slabs of at most `most` bytes. They do not cut the axes from `whole_from` on, which make a short row.
+    pub fn of(pieces: &'a Pieces<'a>, most: usize, whole_from: usize) -> Self {
         let out = pieces.out;
         let (width, bytes) = (out.element_size(), out.numel() * out.element_size());
-        if bytes <= 2 * LEAST_SLAB {
-            return None;
-        }
-        let pitch = |axis: usize| out.strides()[axis].unsigned_abs().saturating_mul(width).max(1);
-        let count = pieces.cuts.iter().fold(1usize, |count, (_, spans)| count.saturating_mul(spans.len()));
-        let is_long = |(axis, spans): &(usize, Range<usize>)| {
-            pieces.spans[spans.clone()].iter().all(|span| span.len.saturating_mul(pitch(*axis)) >= LONG_STRETCH)
-        };
-        if count == 1 || bytes / count >= LARGE_PIECE && pieces.cuts.iter().all(is_long) {
-            return None;
-        }
         let mut axes: Dims<_> = out.shape().iter().copied().enumerate().collect();
-        for (axis, spans) in &pieces.cuts {
-            let extent = &mut axes[*axis].1;
-            *extent = extent.div_ceil(spans.len().div_ceil(MOST_SPANS)).max(LEAST_WIDTH / pitch(*axis)).min(*extent);
+        for (axis, spans) in pieces.cuts.iter().filter(|(axis, _)| *axis < whole_from) {
+            let (extent, least) = (&mut axes[*axis].1, LEAST_WIDTH / pitch(pieces, *axis));
+            *extent = extent.div_ceil(spans.len().div_ceil(MOST_SPANS)).max(least).min(*extent);
         }
-        axes.sort_unstable_by_key(|&(axis, _)| pitch(axis));
-        let mut room = (bytes / (SLABS_PER_THREAD * parallel::threads_for(2 * bytes))).clamp(LEAST_SLAB, SLAB) / width;
+        axes.sort_unstable_by_key(|&(axis, _)| pitch(pieces, axis));
+        let threads = parallel::threads_for(2 * bytes);
+        let share = bytes.div_ceil(if bytes < threads * SLABS_PER_THREAD * LEAST_SLAB {
+            threads
+        } else {
+            threads * SLABS_PER_THREAD
+        });
+        // Some slack keeps a share from spilling into one slab more, when it is cut at a whole index.
+        let mut room = (share + share / 4).min(most).div_ceil(width);
         for (axis, extent) in axes.iter_mut() {
             let whole = out.shape()[*axis];
             *extent = whole.div_ceil(whole.div_ceil(room.min(*extent)));
             room /= *extent;
         }
-        Some(Self { pieces, axes })
+        Self { pieces, axes }
     }
 
-    pub fn write(&self) -> Result<()> {
+    /// Calls `write` with the box of each slab.
+    pub fn write(&self, write: &(dyn Fn(&[Range<usize>]) -> Result<()> + Sync)) -> Result<()> {
         let out = self.pieces.out;
         let count = self.axes.iter().map(|&(axis, extent)| out.shape()[axis].div_ceil(extent)).product();
         let (level, failure) = (VectorLevel::current(), OnceLock::new());
         // Reading the sources takes as long as writing the output.
         parallel::for_each_range(count, 2 * out.numel() * out.element_size(), |mut slabs| {
-            // SAFETY: each slab is given out once, and no two share an element.
-            let written = level.scope(|| slabs.try_for_each(|slab| unsafe { self.pieces.write(&self.ranges(slab)) }));
-            if let Err(error) = written {
+            if let Err(error) = level.scope(|| slabs.try_for_each(|slab| write(&self.ranges(slab)))) {
                 failure.get_or_init(|| error);
             }
         });
@@ -81,7 +92,7 @@ impl<'a> Slabs<'a> {
 
     /// The box of one slab.
     fn ranges(&self, mut slab: usize) -> Dims<Range<usize>> {
-        let mut ranges: Dims<_> = self.pieces.out.shape().iter().map(|&extent| 0..extent).collect();
+        let mut ranges = self.pieces.whole();
         for &(axis, extent) in &self.axes {
             let whole = ranges[axis].end;
             let count = whole.div_ceil(extent);
