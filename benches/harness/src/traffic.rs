@@ -49,6 +49,9 @@ impl Case {
             _ if self.op.reduced().is_some() => return Traffic::Read(touched(&operands[0])),
             Op::IndexSelect(by) => picked(&operands[0], by, false) + operands[1].size(),
             Op::Gather(by) => picked(&operands[0], by, true) + operands[1].size(),
+            Op::RepeatInterleave { ref repeats, axis } if repeats.len() > 1 => {
+                touched(&operands[0]) + self.shape[axis] * size_of::<i64>()
+            }
             _ => operands.iter().map(touched).sum(),
         };
         Traffic::Copy { read, written: self.output_size() }
