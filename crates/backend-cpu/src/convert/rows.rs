@@ -138,20 +138,26 @@ impl<A: Element, B: Element> Rule for Plain<A, B> {
 fn saturate<A: Element, B: Element>(value: A) -> B {
     let (low, high) = (f64::NEG_INFINITY.cast::<B>().cast::<f64>(), f64::INFINITY.cast::<B>().cast::<f64>());
     macro_rules! clamped {
-        ($float:ty) => {{
+        ($float:ty, $high:expr) => {{
             let value: $float = value.cast();
             let value = if value.is_nan() { 0.0 } else { value };
             let value = if value > low as $float { value } else { low as $float };
-            let value = if value < high as $float { value } else { high as $float };
+            let value = if value < $high { value } else { $high };
             // SAFETY: it is within the range of an `i32`, whose bounds this float holds exactly.
             let whole = unsafe { value.to_int_unchecked::<i32>() };
             // This changes nothing, but lets the compiler narrow with the instructions that saturate.
-            whole.max(low as i32).min(high as i32).cast()
+            whole.max(low as i32).min(high as i32)
         }};
     }
     match B::DTYPE {
         DType::U32 => value.cast(),
-        _ if A::DTYPE.size() <= 4 && B::DTYPE.size() < 4 => clamped!(f32),
-        _ => clamped!(f64),
+        _ if A::DTYPE.size() <= 4 && B::DTYPE.size() < 4 => clamped!(f32, high as f32).cast(),
+        // A single cannot hold the upper bound, so all that is above the nearest one is told apart.
+        _ if A::DTYPE.size() <= 4 => {
+            const BELOW: f32 = (i32::MAX as f32).next_down();
+            let single: f32 = value.cast();
+            (clamped!(f32, BELOW) | if single > BELOW { i32::MAX } else { 0 }).cast()
+        }
+        _ => clamped!(f64, high).cast(),
     }
 }

@@ -158,7 +158,7 @@ impl<const STORED: u32> Rule for ToByte<STORED> {
 mod f16c {
     use std::arch::x86_64::{
         __m256, _MM_FROUND_TO_NEAREST_INT, _mm_loadu_si128, _mm_storeu_si128, _mm256_cvtph_ps, _mm256_cvtps_ph,
-        _mm256_loadu_ps, _mm256_storeu_ps,
+        _mm256_loadu_ps, _mm256_set_m128i, _mm256_storeu_ps, _mm256_storeu_si256,
     };
 
     use axten_tensor_core::f16;
@@ -181,15 +181,20 @@ mod f16c {
         }
     }
 
+    /// The processor does not fetch far enough ahead for a source that is read twice as fast as the rest.
     #[target_feature(enable = "avx2,f16c")]
     pub unsafe fn narrow(mut at: Place, len: usize) {
-        // SAFETY: as in `widen`.
+        const AHEAD: usize = 2 << 10;
+        // SAFETY: each step takes eight or sixteen elements within the row, and `each` takes the rest.
         unsafe {
-            for _ in 0..len / LANES {
-                _mm_storeu_si128(
-                    at.dst.cast(),
-                    _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(at.src.cast())),
-                );
+            let convert = |src: *const u8| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(src.cast()));
+            for _ in 0..len / (2 * LANES) {
+                crate::prefetch(at.src.wrapping_add(AHEAD));
+                _mm256_storeu_si256(at.dst.cast(), _mm256_set_m128i(convert(at.src.add(32)), convert(at.src)));
+                at = at.offset(64, 32);
+            }
+            if len % (2 * LANES) >= LANES {
+                _mm_storeu_si128(at.dst.cast(), convert(at.src));
                 at = at.offset(32, 16);
             }
             each::<Plain<f32, f16>>(at, len % LANES);
@@ -214,7 +219,7 @@ mod tests {
             let bits = rng.u64(..) >> (64 - width) >> if A::DTYPE.is_integer() { rng.u32(..width) } else { 0 };
             // Doubles are drawn near the range of singles, where their casts differ.
             let near = f64::from(f32::from_bits(bits as u32)).to_bits() ^ bits >> 35;
-            let bits = if width == 64 && !A::DTYPE.is_integer() && nth % 8 > 0 { near } else { bits };
+            let bits = if width == 64 && !A::DTYPE.is_integer() && !nth.is_multiple_of(8) { near } else { bits };
             let bits = [bits, bits & !low, bits | low, bits & !low | 1][rng.usize(..4)];
             if width <= 16 { nth } else { [bits, !bits][rng.usize(..2)] }
         };

@@ -35,6 +35,15 @@ unsafe fn vectors<const N: usize>(at: Place, offset: usize) {
 /// Copies `len` bytes, at least [`LONG`], with aligned stores but for the first and the last.
 #[inline(always)]
 pub(super) unsafe fn copy(at: Place, len: usize) {
+    // SAFETY: the caller's promise is the same.
+    unsafe { copy_asking::<false>(at, len) }
+}
+
+/// As [`copy`]. If it `ASKS`, it prefetches the destination a little ahead, and past its end: by themselves
+/// stores fetch too late to hide the wait for a far cache.
+#[inline(always)]
+pub(super) unsafe fn copy_asking<const ASKS: bool>(at: Place, len: usize) {
+    const AHEAD: usize = 1 << 10;
     // SAFETY: every piece lies within the `len` bytes.
     unsafe {
         let mut done = at.dst.addr().wrapping_neg() % VECTOR;
@@ -42,6 +51,11 @@ pub(super) unsafe fn copy(at: Place, len: usize) {
             piece::<VECTOR>(at, 0);
         }
         while done + LONG <= len {
+            if ASKS {
+                (0..LONG)
+                    .step_by(CACHE_LINE)
+                    .for_each(|line| crate::prefetch(at.dst.wrapping_add(done + AHEAD + line)));
+            }
             vectors::<{ LONG / VECTOR }>(at, done);
             done += LONG;
         }

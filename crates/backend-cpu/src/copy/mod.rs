@@ -34,7 +34,6 @@ use woven::Woven;
 
 use crate::machine::LAST_CACHE;
 use crate::parallel;
-use crate::weave::Weave;
 
 /// Up to this many runs are copied one by one, in less time than building a table takes.
 const FEW_RUNS: usize = 96;
@@ -144,10 +143,10 @@ unsafe fn by_best_method(task: &Task<'_>) -> Method {
             return Method::Bytes;
         }
         let weave = |budget| {
-            let (mut weave, mut rest) = (Weave::default(), Nest::new());
-            let woven = Woven::new(task, budget, &mut weave, &mut rest)?;
-            schedule::execute(&Task { loops: &rest, ..*task }, Some(Kernel::Weave(woven)));
-            Some(Method::Weave)
+            let execute = |loops: &[Axis], woven: Woven<'_>| {
+                schedule::execute(&Task { loops, ..*task }, Some(Kernel::Weave(woven)))
+            };
+            Woven::with(task, budget, execute).map(|()| Method::Weave)
         };
         if let Some(method) = Transpose::try_copy(task, &|budget| weave(Some(budget))).or_else(|| weave(None)) {
             return method;

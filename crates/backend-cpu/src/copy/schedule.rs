@@ -138,7 +138,13 @@ impl<'a> Schedule<'a> {
                     }
                     at.src = built.dst;
                 }
-                if self.task.streams { line::stream(at, count * row) } else { line::copy(at, count * row) }
+                if self.task.streams {
+                    line::stream(at, count * row)
+                } else if self.task.total > 2 * SMALL && count * row >= LEAST_BLOCK {
+                    line::copy_asking::<true>(at, count * row)
+                } else {
+                    line::copy(at, count * row)
+                }
             }
         }
         if self.task.streams {

@@ -23,6 +23,10 @@ const TILE: usize = 64 << 10;
 /// The most rows, and the most columns.
 const MOST: usize = 512;
 
+/// A tile that needs no buffer may be larger, and has long rows, which the processor fetches ahead.
+const DIRECT_TILE: usize = 256 << 10;
+const DIRECT_ROW: usize = 2 << 10;
+
 /// With fewer rows or columns than this, byte shuffles are quicker.
 const LEAST: usize = 5;
 
@@ -59,9 +63,27 @@ pub(super) struct Transpose<'a> {
 /// How a turned tile reaches the destination.
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
-    Direct { pitch: isize },
+    Direct,
     Buffered,
     Streamed,
+}
+
+impl Route {
+    /// `first` is the loop that steps least in the source, and so makes neighbouring lines.
+    fn of(task: &Task<'_>, first: Axis) -> Self {
+        let Task { loops, run, .. } = *task;
+        // Lines that crowd a few sets of the cache are slow to fetch, and so are written past it well before they
+        // fill it.
+        let is_crowded = first.dst % 1024 == 0;
+        let is_plain = first.src.unsigned_abs() == run && loops[loops.len() - 1].dst == run as isize;
+        if task.streams || is_crowded && line::CAN_STREAM && task.total > task.cache / 3 {
+            Self::Streamed
+        } else if is_plain && !is_crowded && turn::has_squares_in_place(run) && first.len * run >= VECTOR / 2 {
+            Self::Direct
+        } else {
+            Self::Buffered
+        }
+    }
 }
 
 /// The rows or the columns of a tile.
@@ -77,8 +99,8 @@ struct Side<'a> {
 }
 
 impl Transpose<'_> {
-    /// Runs `task`, if it is a transpose. One whose tiles are too thin to fill the registers is first offered to `instead`,
-    /// with about how many instructions each vector would take here.
+    /// Runs `task`, if it is a transpose. One whose tiles are too thin to fill the registers is first offered to
+    /// `instead`, with about how many instructions each vector would take here.
     ///
     /// # Safety
     ///
@@ -91,13 +113,13 @@ impl Transpose<'_> {
         let step = task.loops[first].src.unsigned_abs();
         let crosses = run <= LONGEST_RUN && first != inner && !task.loops[inner].repeats() && step < CACHE_LINE;
         // SAFETY: the caller's promises carry over.
-        crosses.then(|| unsafe { Self::plan_and_copy(task, step, instead) })?
+        crosses.then(|| unsafe { Self::plan_and_copy(task, task.loops[first], instead) })?
     }
 
     /// The plan is built in place, as it is too large to move.
     #[inline(never)]
-    unsafe fn plan_and_copy(task: &Task<'_>, step: usize, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
-        let run = task.run;
+    unsafe fn plan_and_copy(task: &Task<'_>, first: Axis, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
+        let (run, step) = (task.run, first.src.unsigned_abs());
         let mut tables: [Starts; 3] = [Starts::new(), Starts::new(), Starts::new()];
         tables.iter_mut().for_each(|table| table.push(0));
         let [rows, columns, segments] = &mut tables;
@@ -116,15 +138,18 @@ impl Transpose<'_> {
         if run == 1 && step <= MOST_SPREAD && task.readable_end().is_some() {
             plan.spread = step;
         }
+        let route = Route::of(task, first);
+        let buffered = (task.total / 4).clamp(TILE / 4, TILE) / (run * plan.spread);
+        let (room, square) = match route {
+            Route::Direct if task.total >= 8 * DIRECT_TILE => (DIRECT_TILE / run, MOST.min(DIRECT_ROW / run)),
+            _ => (buffered, 1 << buffered.ilog2().div_ceil(2)),
+        };
         // Both sides may want the same loop, so whichever is shorter chooses next.
-        let room = (task.total / 4).clamp(TILE / 4, TILE) / (run * plan.spread);
-        let most_columns = MOST / plan.spread;
-        let square = 1 << room.ilog2().div_ceil(2);
         let (mut rows_grow, mut columns_grow) = (true, true);
         while rows_grow || columns_grow {
             let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
             if columns_grow && (columns <= rows || !rows_grow) {
-                columns_grow = plan.grow_columns((room / rows.max(room / square)).min(most_columns));
+                columns_grow = plan.grow_columns((room / rows.max(room / square)).min(MOST / plan.spread));
             } else {
                 let lines = columns.max(if columns_grow { square } else { turn::lanes(run) });
                 rows_grow = plan.grow_rows((room / lines).min(MOST));
@@ -139,9 +164,15 @@ impl Transpose<'_> {
         if rows.min(columns) < LEAST.min(VECTOR / run).max(2) {
             return None;
         }
-        plan.add_segments((room / columns.max(turn::lanes(run))).min(MOST));
+        plan.add_segments((buffered / columns.max(turn::lanes(run))).min(MOST));
         // SAFETY: the caller's promises carry over.
-        unsafe { plan.execute(task) };
+        unsafe {
+            plan.execute(
+                task,
+                if few_rows.is_some() && route == Route::Direct { Route::Buffered } else { route },
+                first.len,
+            )
+        };
         Some(Method::Transpose)
     }
 
@@ -189,41 +220,65 @@ impl Transpose<'_> {
         self.sizes[index] == axis.len
     }
 
-    unsafe fn execute(&self, task: &Task<'_>) {
+    /// `neighbours` is the length of the first loop of the columns.
+    unsafe fn execute(&self, task: &Task<'_>, route: Route, neighbours: usize) {
         let level = VectorLevel::current().simd();
-        // Rows narrower than a register are loaded whole by the tiles that start far enough from the end.
-        let reach = self.rows.starts.iter().fold(0, |most, &start| most.max(start)) as usize + VECTOR;
-        let reach = reach
-            + if self.columns.step as usize == task.run * self.spread && turn::lanes(task.run) > 1 {
-                0
-            } else {
-                self.columns.reach() as usize
-            };
+        // The tiles that start far enough from the end may load a vector from any of their runs.
+        let last_row = self.rows.starts.iter().fold(0, |most, &start| most.max(start));
+        let reach = (last_row + self.columns.reach()) as usize + VECTOR;
         let last_roomy = task.readable_end().map_or(0, |end| end.addr().saturating_sub(reach));
-        // Evenly spaced lines that do not crowd a few sets of the cache need no buffer.
-        let is_plain =
-            self.columns.loops.count_ones() == 1 && self.segments.len() == 1 && self.rows.step == task.run as isize;
-        let pitch = self.columns.starts[1];
-        // Lines that crowd them are slow to fetch, and so are written past the cache well before they would fill it.
-        let is_crowded = pitch % 1024 == 0;
-        let streams = task.streams || is_crowded && line::CAN_STREAM && task.total > task.cache / 3;
-        let is_far = streams && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
-        let route = match (streams, is_plain && !is_crowded) {
-            (true, _) => Route::Streamed,
-            (_, true) => Route::Direct { pitch },
-            _ => Route::Buffered,
-        };
+        let is_far = route == Route::Streamed && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
         for_each_tile(self.loops, self.sizes, self.origin, task.total.saturating_mul(3), |at, tile, buffer| {
             let source =
                 Source { run: task.run, rows: self.rows.within(tile), is_roomy: at.src.addr() <= last_roomy, is_far };
             let columns = self.columns.within(tile);
             // SAFETY: this is one tile of the task, and no other shares a byte of its destination.
-            dispatch!(level, simd => unsafe { self.copy_tile(simd, at, buffer, source, columns, route) });
+            unsafe {
+                if route != Route::Direct
+                    || !dispatch!(level, simd => self.in_place(simd, at, source, columns, neighbours))
+                {
+                    dispatch!(level, simd => self.through(simd, at, buffer, source, columns, route));
+                }
+            }
         });
     }
 
+    /// The segments of a tile with so many rows, and the rows of each.
+    fn segments(&self, rows: usize) -> (&[isize], usize) {
+        let each = (self.rows.starts.len() / self.segments.len()).min(rows);
+        (&self.segments[..rows / each], each)
+    }
+
+    /// Turns a tile straight into the destination, each segment of each group of evenly spaced lines by itself.
+    /// Returns false, having done nothing, unless those are at least one square wide and high.
     #[inline(always)]
-    unsafe fn copy_tile<S: Simd>(
+    unsafe fn in_place<S: Simd>(
+        &self,
+        simd: S,
+        at: Place,
+        source: Source<'_>,
+        columns: &[isize],
+        group: usize,
+    ) -> bool {
+        let (Source { run, rows, .. }, (segments, each)) = (source, self.segments(source.rows.len()));
+        let lines = Axis { len: group.min(columns.len()), src: run as isize, dst: self.columns.starts[1] };
+        if lines.len * run < VECTOR / 2 || each * run < VECTOR {
+            return false;
+        }
+        for (rows, &segment) in rows.chunks(each).zip(segments) {
+            for (nth, &column) in columns.iter().enumerate().step_by(lines.len) {
+                // SAFETY: the lines are the destination's own, and nothing past them is written.
+                unsafe {
+                    turn::tile_in_place(simd, run, rows, at.offset((nth * run) as isize, segment + column), lines)
+                };
+            }
+        }
+        true
+    }
+
+    /// Turns a tile into `buffer`, and copies its lines from there.
+    #[inline(always)]
+    unsafe fn through<S: Simd>(
         &self,
         simd: S,
         at: Place,
@@ -232,18 +287,11 @@ impl Transpose<'_> {
         columns: &[isize],
         route: Route,
     ) {
+        // Padding is at most three vectors a line. A direct tile comes only if it is thin.
         const { assert!(TILE + 3 * MOST * VECTOR <= SCRATCH) };
         let Source { run, rows, .. } = source;
-        if let Route::Direct { pitch } = route {
-            // SAFETY: the lines are the destination's own, and nothing past them is written.
-            if unsafe {
-                turn::tile_in_place(simd, source, at, Axis { len: columns.len(), src: self.columns.step, dst: pitch })
-            } {
-                return;
-            }
-        }
-        let per_segment = (self.rows.starts.len() / self.segments.len()).min(rows.len());
-        let (segments, len) = (&self.segments[..rows.len() / per_segment], per_segment * run);
+        let (segments, per_segment) = self.segments(rows.len());
+        let len = per_segment * run;
         // An odd number of vectors keeps the lines in different sets of the cache.
         let pitch = ((rows.len() - 1) * run + run.next_power_of_two()).next_multiple_of(VECTOR) | VECTOR;
         let (count, step) = ((columns.len() - 1) * self.spread + 1, self.columns.step / self.spread as isize);

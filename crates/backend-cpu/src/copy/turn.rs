@@ -122,55 +122,49 @@ unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at:
     let mut padded = [[rows[0]; N]; 2];
     for first in (0..rows.len()).step_by(2 * N) {
         // Past the last row the first is read again, into the padding of the lines.
-        let mut starts = rows.get(first..first + 2 * N).unwrap_or_else(|| {
+        let starts = rows.get(first..first + 2 * N).unwrap_or_else(|| {
             padded.as_flattened_mut()[..rows.len() - first].copy_from_slice(&rows[first..]);
             padded.as_flattened()
         });
         if source.is_far && !is_crowded {
             rows.iter().skip(first + 2 * N).take(2 * N).for_each(|&next| ask_for(next));
         }
-        let mut at = at;
-        if is_crowded {
+        let (at, columns) = (at.offset(0, (first * HALF / N) as isize), Axis { len: width, ..columns });
+        // SAFETY: these are rows of the tile. A staged one is long enough for `line::copy`, and fits its place.
+        unsafe {
+            if !is_crowded {
+                squares::<S, N>(simd, starts, at, columns);
+                continue;
+            }
             for (row, (&start, &line)) in (first..).zip(starts.iter().zip(&STAGED_ROWS)) {
                 if let Some(&next) = rows.get(row + ROWS_AHEAD) {
                     ask_for(next);
                 }
-                // SAFETY: this is one row, which is long enough for `line::copy` and fits its place.
-                unsafe { line::copy(Place { src: at.src.offset(start), dst: staged.offset(line) }, bytes) };
+                line::copy(Place { src: at.src.offset(start), dst: staged.offset(line) }, bytes);
             }
-            (at.src, starts) = (staged, &STAGED_ROWS[..2 * N]);
-        }
-        // As in `in_place`, a copy can stay in registers.
-        let mut own = [[0; N]; 2];
-        own.as_flattened_mut().copy_from_slice(starts);
-        for column in (0..width).step_by(N) {
-            // A last, partial square is moved back to end where the rows do.
-            let column = column.min(width - N);
-            let at =
-                at.offset((column * HALF / N) as isize, column as isize * columns.dst + (first * HALF / N) as isize);
-            // SAFETY: each load is `N` runs of one row, and each store is one vector of a line.
-            unsafe { square::<S, N>(simd, at, own.as_flattened(), columns.dst) };
+            // Here the rows' places are constants, and so need no registers.
+            squares::<S, N>(simd, &STAGED_ROWS[..2 * N], Place { src: staged, ..at }, columns);
         }
     }
 }
 
-/// As [`tile`], straight into lines that have no room to spare. Returns false, having done nothing,
-/// unless the tile is at least one square wide and high.
+/// Whether [`tile_in_place`] takes such runs. Single bytes need more rows at once than there are registers for.
+pub(super) fn has_squares_in_place(run: usize) -> bool {
+    matches!(run, 2 | 4 | 8 | 16)
+}
+
+/// As [`tile`], straight into lines that have no room to spare. The tile is at least one square wide and high.
 #[inline(always)]
-pub(super) unsafe fn tile_in_place<S: Simd>(simd: S, source: Source<'_>, at: Place, columns: Axis) -> bool {
-    let Source { run, rows, .. } = source;
-    let fits = columns.src == run as isize && columns.len * run >= HALF && rows.len() * run >= VECTOR;
+pub(super) unsafe fn tile_in_place<S: Simd>(simd: S, run: usize, rows: &[isize], at: Place, columns: Axis) {
     // SAFETY: the caller's promises carry over.
     unsafe {
-        match if fits { run } else { 0 } {
+        match run {
             2 => in_place::<S, 8>(simd, rows, at, columns),
             4 => in_place::<S, 4>(simd, rows, at, columns),
             8 => in_place::<S, 2>(simd, rows, at, columns),
-            16 => in_place::<S, 1>(simd, rows, at, columns),
-            _ => return false,
+            _ => in_place::<S, 1>(simd, rows, at, columns),
         }
     }
-    true
 }
 
 /// Partial squares are moved back to end where the tile does.
@@ -178,14 +172,22 @@ pub(super) unsafe fn tile_in_place<S: Simd>(simd: S, source: Source<'_>, at: Pla
 unsafe fn in_place<S: Simd, const N: usize>(simd: S, rows: &[isize], at: Place, columns: Axis) {
     for first in (0..rows.len()).step_by(2 * N) {
         let first = first.min(rows.len() - 2 * N);
-        // A copy can stay in registers, where the table would be loaded again after every store.
-        let mut starts = [[0; N]; 2];
-        starts.as_flattened_mut().copy_from_slice(&rows[first..first + 2 * N]);
-        for column in (0..columns.len).step_by(N) {
-            let at = at.along(columns, column.min(columns.len - N)).offset(0, (first * HALF / N) as isize);
-            // SAFETY: each load is `N` runs of one row, and each store is `2 * N` runs of one line.
-            unsafe { square::<S, N>(simd, at, starts.as_flattened(), columns.dst) };
-        }
+        // SAFETY: these are rows of the tile, and a vector of each line.
+        unsafe { squares::<S, N>(simd, &rows[first..][..2 * N], at.offset(0, (first * HALF / N) as isize), columns) };
+    }
+}
+
+/// Turns `2 * N` rows of at least `N` runs into one vector of each line.
+#[inline(always)]
+unsafe fn squares<S: Simd, const N: usize>(simd: S, rows: &[isize], at: Place, columns: Axis) {
+    // A copy can stay in registers, where the table would be loaded again after every store.
+    let mut starts = [[0; N]; 2];
+    starts.as_flattened_mut().copy_from_slice(rows);
+    for column in (0..columns.len).step_by(N) {
+        // A last, partial square is moved back to end where the rows do.
+        let at = at.along(Axis { src: (HALF / N) as isize, ..columns }, column.min(columns.len - N));
+        // SAFETY: each load is `N` runs of one row, and each store is `2 * N` runs of one line.
+        unsafe { square::<S, N>(simd, at, starts.as_flattened(), columns.dst) };
     }
 }
 

@@ -15,7 +15,7 @@ const WHOLE_RUN: usize = 16;
 const LEAST_STRETCH: usize = 4 * VECTOR;
 
 /// With fewer bytes in all the rows, a table of shuffles is quicker.
-const LEAST_PLANE: usize = 8 * VECTOR;
+const LEAST_PLANE: usize = 16 * VECTOR;
 
 /// So many planes pay for a call.
 const MANY_PLANES: usize = 16;
@@ -35,13 +35,16 @@ pub(super) struct Woven<'a> {
     pub is_dense: bool,
 }
 
-impl<'a> Woven<'a> {
-    /// Sets `weave`, if the task passes through its source once, in short rows, and takes no more instructions
-    /// than moves would, or than `budget` for each vector. `rest` gets the task's loops, but for those over the lines of a row.
-    pub fn new(task: &Task<'_>, budget: Option<usize>, weave: &'a mut Weave, rest: &mut Nest) -> Option<Self> {
+impl Woven<'_> {
+    /// Calls `body` with a weave for `task` and the loops that are left, if the task passes through its source once, in
+    /// short rows. It may take `budget` instructions for each vector. With none, it must be a single stitch, or a
+    /// table of shuffles would be quicker.
+    #[inline(never)]
+    pub fn with(task: &Task<'_>, budget: Option<usize>, body: impl FnOnce(&[Axis], Woven<'_>)) -> Option<()> {
         let Task { loops, run, .. } = *task;
         let (split, line) = choose_rows(loops, run)?;
-        let (along, mut row) = (loops[split], Nest::new());
+        let along = loops[split];
+        let (row, rest) = (&mut Nest::new(), &mut Nest::new());
         // An outer loop that steps within a row of the source deals it out to lines.
         for &axis in &loops[..split] {
             let is_within = (1..along.src.unsigned_abs()).contains(&axis.src.unsigned_abs());
@@ -57,8 +60,8 @@ impl<'a> Woven<'a> {
         rest.extend(loops[split..].iter().copied());
         row.extend(loops[split + 1..].iter().copied());
 
-        let (mut elements, mut lines) = (ArrayVec::<_, { Row::LONGEST }>::new(), ArrayVec::<_, MOST_LINES>::new());
-        let mut cursor = Cursor::new(&row, Place { src: std::ptr::null(), dst: std::ptr::null_mut() });
+        let (elements, lines) = (&mut ArrayVec::<_, { Row::LONGEST }>::new(), &mut ArrayVec::<_, MOST_LINES>::new());
+        let mut cursor = Cursor::new(row, Place { src: std::ptr::null(), dst: std::ptr::null_mut() });
         for _ in 0..count {
             lines.push(cursor.place().dst.addr() as isize);
             for _ in 0..line / run {
@@ -66,11 +69,13 @@ impl<'a> Woven<'a> {
                 cursor.advance();
             }
         }
-        let row = Row { width: run, elements: &elements, constant: [0; _], steps: &[along.src], lines: &lines };
-        let by_moves = elements.len() * MOVE;
-        let budget = budget.map_or(by_moves, |budget| by_moves.min(budget * bytes / VECTOR));
-        let is_set = weave.set(&row, [task.total / (along.len * bytes), along.len], budget);
-        is_set.then(|| Self { weave, unit: Unit { group: weave.least_rows(), ..unit }, is_dense: count == 1 })
+        let row = Row { width: run, elements, constant: [0; _], steps: &[along.src], lines };
+        let (weave, by_moves) = (&mut Weave::default(), elements.len() * MOVE);
+        let most = budget.map_or(by_moves, |budget| by_moves.min(budget * bytes / VECTOR));
+        let is_set = weave.set(&row, [task.total / (along.len * bytes), along.len], most);
+        (is_set && (budget.is_some() || weave.stitches() == 1)).then(|| {
+            body(rest, Woven { weave, unit: Unit { group: weave.least_rows(), ..unit }, is_dense: count == 1 })
+        })
     }
 
     /// Copies a block.

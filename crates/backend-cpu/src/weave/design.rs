@@ -9,7 +9,8 @@ use crate::machine::with_byte_shuffles;
 
 const LONGEST_UNIT: usize = 2 * Row::LONGEST;
 
-/// What a block reads and writes, in bytes. Smaller ones gain less from the nearest cache than starting their stitches costs.
+/// What a block reads and writes, in bytes. Smaller ones gain less from the nearest cache than starting their
+/// stitches costs.
 const BLOCK: usize = 48 << 10;
 
 /// A lone stitch comes back only for the last rows of each plane, so its blocks may be larger.

@@ -114,6 +114,11 @@ impl Default for Weave {
 }
 
 impl Weave {
+    /// How many stitches it has. A single one passes through the memory in order.
+    pub fn stitches(&self) -> usize {
+        self.stitches.len()
+    }
+
     /// The fewest rows that [`write`](Self::write) takes: a unit for each half of a vector.
     pub fn least_rows(&self) -> usize {
         2 * self.rows_in_unit

@@ -81,7 +81,9 @@ impl Weave {
         block: &Block<'_>,
     ) {
         // SAFETY: the caller's promise carries over.
-        with_byte_shuffles!(self.level, simd => unsafe { self.sew_with::<_, WINDOWS, STORES, ADDS>(simd, stitch, shuffles, block) });
+        with_byte_shuffles!(self.level, simd => unsafe {
+            self.sew_with::<_, WINDOWS, STORES, ADDS>(simd, stitch, shuffles, block)
+        });
     }
 
     /// Each half of a vector works on one unit of a pair, so both have the same shuffles.
@@ -111,9 +113,12 @@ impl Weave {
             let (mut from, mut to) = (inputs.map(|input| input.first), out.first.cast_mut());
             let end = to.wrapping_add(len);
             while to != end {
-                // The processor does not foresee the start of a plane that runs backward. With one window there is time to ask.
-                if WINDOWS == 1 {
+                // The processor does not foresee the start of a plane that runs backward.
+                if strides[0] < 0 {
                     prefetch(from[0].wrapping_offset(ahead));
+                    if WINDOWS > 1 {
+                        prefetch(from[0].wrapping_offset(ahead.wrapping_add(strides[0])));
+                    }
                 }
                 let mut windows = [zero; WINDOWS];
                 for ((window, from), stride) in windows.iter_mut().zip(&mut from).zip(strides) {
