@@ -125,5 +125,7 @@ mod tests {
         assert!(read("index_select f32 100000,256 axis=0 indices=10").abs_diff(10 * (1024 + 8)) < 8);
         assert!(read("index_select f32 100000 axis=0 indices=10").abs_diff(10 * (64 + 8)) < 8);
         assert!(read("index_select f32 100,64 axis=1 indices=256").abs_diff(25600 + 256 * 8) < 8);
+        assert_eq!(read("repeat_interleave u8 1000 2 axis=0"), 1000);
+        assert_eq!(read("repeat_interleave u8 1000 2,3 axis=0"), 1000 + 1000 * 8);
     }
 }

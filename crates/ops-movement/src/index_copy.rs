@@ -60,7 +60,7 @@ pub fn index_write(indices: &Meta, source: &Meta, axis: i64, shape: &[i64]) -> R
 
 /// [`index_copy`] in place, as a method of tensors that can be written.
 pub trait IndexCopyInPlaceExt: AsTensorMut {
-    /// Replaces the slices along `axis` that `indices` name with those of `source`, and touches no others.
+    /// Replaces the slices along `axis` that `indices` name with those of `source`, and changes no others.
     ///
     /// ```
     /// # use axten_backend_cpu as _;
@@ -108,7 +108,7 @@ mod kernels {
     use super::*;
     use crate::index::{Lookup, cpu};
 
-    const LEAST_SLICE: i64 = 32;
+    const LEAST_SLICE: i64 = 4;
 
     #[kernel(op = index_write, backend = "cpu")]
     fn on_cpu(
@@ -118,7 +118,7 @@ mod kernels {
         shape: &[i64],
         out: Output<'_>,
     ) -> Result<()> {
-        // Each copy would be a pass over the rows, which slices of a few bytes had better share.
+        // Each copy would be a pass over the rows, which slices of a byte or two had better share.
         let after = &shape[shape::axis(axis, shape.len())? + 1..];
         let is_wide =
             after.iter().fold(source.element_size() as i64, |bytes, &len| bytes.saturating_mul(len)) >= LEAST_SLICE;

@@ -51,8 +51,9 @@ pub(crate) mod kernels {
     use super::*;
     use crate::index::{LEAST_COPY, Lookup, cpu};
 
-    /// The bytes of a run that is worth a second pass to keep whole.
+    /// The bytes of a run that is worth a second pass to keep whole, if its elements are no wider than this.
     const LEAST_RUN: usize = 16;
+    const WIDEST: usize = 4;
 
     #[kernel(op = index_select, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
@@ -61,14 +62,11 @@ pub(crate) mod kernels {
         }
         let (indexed, last) = (shape::axis(axis, x.rank())?, x.rank() - 1);
         let is_run = |(own, (len, stride)): (usize, (usize, isize))| {
-            own != indexed
-                && stride == 1
-                && len * x.element_size() >= LEAST_RUN
-                && x.shape()[own + 1..].iter().any(|&len| len > 1)
+            own != indexed && stride == 1 && len.saturating_mul(x.element_size()) >= LEAST_RUN
         };
-        let is_large = out.meta().numel()?.known()? >= LEAST_COPY;
-        let Some(own) = x.layout().axes().enumerate().position(is_run).filter(|_| is_large && x.element_size() <= 4)
-        else {
+        let is_worth_it = x.element_size() <= WIDEST && out.meta().numel()?.known()? >= LEAST_COPY;
+        let is_broken_up = |&own: &usize| is_worth_it && x.shape()[own + 1..].iter().any(|&len| len > 1);
+        let Some(own) = x.layout().axes().enumerate().rposition(is_run).filter(is_broken_up) else {
             return by_lookup(x, indices, axis, out);
         };
         // The output's order would break up the runs of `x`. So they are picked whole, and then transposed.

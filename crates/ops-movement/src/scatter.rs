@@ -57,7 +57,7 @@ pub fn scatter_write(indices: &Meta, source: &Meta, axis: i64, shape: &[i64]) ->
 
 /// [`scatter`] in place, as a method of tensors that can be written.
 pub trait ScatterInPlaceExt: AsTensorMut {
-    /// Replaces the elements that `indices` name along `axis` with those of `source`, and touches no others.
+    /// Replaces the elements that `indices` name along `axis` with those of `source`, and changes no others.
     ///
     /// ```
     /// # use axten_backend_cpu as _;

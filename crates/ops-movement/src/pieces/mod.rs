@@ -78,12 +78,15 @@ impl<'a> Pieces<'a> {
         self.out.shape()[axis]
     }
 
-    /// Cuts `axis`, which comes after those that are cut already. In the order of their starts, only neighbours among `spans` may interleave.
+    /// Cuts `axis`, which comes after those that are cut already. In the order of their starts, only neighbours
+    /// among `spans` may interleave.
     pub fn cut(&mut self, axis: usize, spans: impl IntoIterator<Item = Span>) {
         let first = self.spans.len();
         self.spans.extend(spans.into_iter().filter(|span| !span.is_empty()));
         self.spans[first..].sort_unstable_by_key(|span| span.start);
-        self.cuts.push((axis, first..self.spans.len()));
+        if self.spans[first..] != [Span::unmoved(&(0..self.extent(axis)))] {
+            self.cuts.push((axis, first..self.spans.len()));
+        }
     }
 
     /// The box of all the output.

@@ -152,6 +152,18 @@ fn padding_and_rolling() -> Result<()> {
 }
 
 #[test]
+fn the_strides_of_an_empty_or_single_axis_do_not_matter() -> Result<()> {
+    let x = Tensor::arange(6000, DType::I32)?;
+    let (pairs, wild) = (x.reshape([3, 1000, 2])?, isize::MAX);
+    let none = x.as_strided([3, 1000, 0], [wild, wild, wild], 0)?;
+    assert_eq!(cat([&pairs, &none, &pairs], 2)?, cat([&pairs, &pairs], 2)?);
+    assert_eq!(none.pad([0, 1, 1], [0, 0, 2], "constant", 1)?, Tensor::ones([3, 1001, 3], DType::I32)?);
+    let one = x.as_strided([1, 3], [wild, 1], 0)?;
+    assert_eq!(one.pad([999, 1], [0, 0], "edge", 0)?.to_vec::<i32>()?, [0, 0, 1, 2].repeat(1000));
+    Ok(())
+}
+
+#[test]
 fn reading_by_index() -> Result<()> {
     cases(|rng, x, axis| {
         let (plain, count) = (Plain::of(&x)?, rng.usize(1..14));
@@ -180,6 +192,8 @@ fn the_axes_of_the_indices_keep_their_place_in_a_transposed_table() -> Result<()
         let x = x.permute(order)?;
         assert_eq!(x.index_select(&indices, axis)?, x.copy()?.index_select(&indices, axis)?);
     }
+    let windows = x.as_strided([40, 50, 30], [1, 1, 1], 0)?;
+    assert_eq!(windows.index_select(&indices, 2)?, windows.copy()?.index_select(&indices, 2)?);
     Ok(())
 }
 

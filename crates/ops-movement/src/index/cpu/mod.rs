@@ -146,8 +146,9 @@ fn choose_sides(tilings: &mut [Tiling], most_runs: usize, threads: usize, is_ord
     };
 }
 
-/// Where there is an index for each run, short loops that differ only in the table make one long row of columns. Returns
-/// how many of `tilings` went into the next, which is then the tile's only side, and lists where the columns start.
+/// Where there is an index for each run, short loops that differ only in the table make one long row of columns.
+/// Returns how many of `tilings` went into the next, which is then the tile's only side, and lists where the
+/// columns start.
 fn flatten(tilings: &mut [Tiling], first: &Tile<'_>, starts: &mut Vec<isize>) -> Option<usize> {
     let (mut count, mut columns, most) = (0, 1, (TILE / first.run).min(MOST_OFFSETS));
     let follows = |tiling: &Tiling, columns: usize| {

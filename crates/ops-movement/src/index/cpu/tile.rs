@@ -86,7 +86,8 @@ impl Tile<'_> {
     pub const COLUMNS: usize = 1;
 
     /// Moves the runs in row-major order, or moves nothing and returns false if an index is out of range.
-    /// With several `owners`, which only runs longer than a cache line may have, it moves only those whose place in the table falls to `owner`.
+    /// With several `owners`, which only runs longer than a cache line may have, it moves only those whose place in
+    /// the table falls to `owner`.
     ///
     /// # Safety
     ///

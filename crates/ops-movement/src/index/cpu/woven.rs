@@ -14,8 +14,9 @@ const LONGEST_RUN: usize = 32;
 const LEAST_STRETCH: usize = 512;
 const PART: usize = 16 << 10;
 
-/// About how many instructions a tile takes for each run.
-const MOVE: usize = 8;
+/// About how many instructions a tile takes for each run, and for each row.
+const MOVE: usize = 3;
+const ROW: usize = 24;
 
 /// Does a lookup by shuffles and returns true, if it is of this kind and all its indices are in range. `first` is its
 /// first run, and `loops` are in bytes and come outermost first. A write stores a row's other bytes again as they are.
@@ -39,7 +40,7 @@ pub(super) unsafe fn run(first: &Tile<'_>, loops: &[Loop]) -> bool {
         (outer.iter().map(|each| each.len).product(), row.iter().map(|each| each.len).product::<usize>());
     let (row, weave) =
         (Row { width: run, elements: &elements, constant: [0; _], steps: &steps, lines: &[0] }, &mut Weave::default());
-    if !weave.set(&row, [planes, rows.len], runs * MOVE) {
+    if !weave.set(&row, [planes, rows.len], runs * MOVE + ROW) {
         return false;
     }
     let parts = (rows.len / (PART / bytes as usize).max(weave.least_rows())).max(1);
@@ -57,7 +58,8 @@ pub(super) unsafe fn run(first: &Tile<'_>, loops: &[Loop]) -> bool {
     true
 }
 
-/// Whether the loops of `row` take few steps, and stay within a row of what is written that has `bytes` bytes and no gaps.
+/// Whether the loops of `row` take few steps, and stay within a row of what is written that has `bytes` bytes and
+/// no gaps.
 fn is_whole(first: &Tile<'_>, row: &[Loop], bytes: isize) -> bool {
     let written = |each: &Loop| match first.writes {
         false => (each.len, each.dense),
@@ -70,7 +72,8 @@ fn is_whole(first: &Tile<'_>, row: &[Loop], bytes: isize) -> bool {
     is_few && is_indexed && row.iter().rev().map(written).try_fold(first.run as isize, follow) == Some(bytes)
 }
 
-/// Where each of the `count` runs of a written row comes from, in the table or else the dense tensor, unless an index is out of range.
+/// Where each of the `count` runs of a written row comes from, in the table or else the dense tensor, unless an
+/// index is out of range.
 unsafe fn elements(first: &Tile<'_>, row: &[Loop], count: usize) -> Option<Vec<Option<(usize, isize)>>> {
     let Tile { origin, run, extent, stride, writes, .. } = *first;
     let mut elements: Vec<_> = (0..count).map(|nth| Some((0, (nth * run) as isize))).collect();

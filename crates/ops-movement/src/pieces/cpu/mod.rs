@@ -1,5 +1,6 @@
 //! Pieces on the CPU. The copy engine takes one at a time, and would have to store each few bytes of a thin one
-//! on their own. So thin pieces are put together first: by shuffles if they are few, and by a transpose if they are many.
+//! on their own. So thin pieces are put together first: by shuffles if they are few, and by a transpose if they are
+//! many.
 
 mod rows;
 mod slabs;
@@ -37,7 +38,7 @@ pub(super) fn write(pieces: Pieces<'_>) -> Result<Method> {
 }
 
 fn by_rows(pieces: &Pieces<'_>, rows: &Rows) -> Result<Method> {
-    let (weave, is_staged) = (&mut Weave::default(), rows.is_thin && staged::suits(pieces));
+    let (weave, is_staged) = (&mut Weave::default(), staged::suits(pieces, rows.bytes));
     // SAFETY: each slab is given out once, and no two share an element.
     unsafe {
         if rows.set(pieces, weave, is_staged)? {

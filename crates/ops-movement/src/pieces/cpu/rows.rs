@@ -16,7 +16,8 @@ const LEAST_ROWS: usize = 64;
 /// The bytes of evenly spaced rows that are worth starting on.
 const LEAST_STRETCH: usize = 1 << 10;
 
-/// About how many instructions the engine takes for each piece of a row, and for how many of its bytes it takes one more.
+/// About how many instructions the engine takes for each piece of a row, and for how many of its bytes it takes one
+/// more.
 const PIECE: usize = 10;
 const BYTES_PER_INSTRUCTION: usize = 8;
 
@@ -27,7 +28,7 @@ pub(super) struct Rows {
     outer_cuts: usize,
     /// The last axis before it that is longer than 1.
     along: usize,
-    bytes: usize,
+    pub bytes: usize,
     /// Whether the pieces are narrower than a cache line on average.
     pub is_thin: bool,
 }
@@ -44,7 +45,8 @@ impl Rows {
     /// `None` if the output is one piece, one row, or not row-major.
     pub fn of(pieces: &Pieces<'_>) -> Option<Self> {
         let Pieces { out, cuts, spans, .. } = pieces;
-        if spans.len() == cuts.len() || !out.layout().is_contiguous() || pieces.inputs.len().min(cuts.len()) > 1 {
+        let is_one_piece = cuts.iter().all(|(_, spans)| spans.len() == 1);
+        if is_one_piece || !out.layout().is_contiguous() || pieces.inputs.len().min(cuts.len()) > 1 {
             return None;
         }
         let bytes_from = |axis: usize| out.shape()[axis..].iter().product::<usize>() * out.element_size();
@@ -97,7 +99,7 @@ impl Rows {
         let runs = elements.chunk_by(|&this, &next| this.map(|(input, at)| (input, at + width as isize)) == next);
         let by_engine = runs.count() * PIECE + self.bytes / BYTES_PER_INSTRUCTION;
         let budget = if staged { by_engine.min(self.bytes * 5 / 8) } else { by_engine };
-        let step = |input: &TensorRef<'_>| input.strides()[self.along] * width as isize;
+        let step = |input: &TensorRef<'_>| input.strides()[self.along].wrapping_mul(width as isize);
         let steps: Dims<_> = pieces.inputs.iter().map(step).collect();
         Ok(weave.set(
             &Row { width, elements: &elements, constant: pieces.value, steps: &steps, lines: &[0] },
@@ -108,7 +110,7 @@ impl Rows {
 
     /// Where each element of a row comes from. Only its first axis can choose among the inputs.
     fn elements(&self, pieces: &Pieces<'_>) -> Vec<Option<(usize, isize)>> {
-        let (mut elements, width) = (vec![Some((0, 0))], pieces.out.element_size() as isize);
+        let (mut elements, width) = (vec![Some((0, 0isize))], pieces.out.element_size() as isize);
         for (axis, &extent) in pieces.out.shape().iter().enumerate().skip(self.inner) {
             let uncut = [Span::unmoved(&(0..extent))];
             let cut = pieces.cuts.iter().find(|cut| cut.0 == axis);
@@ -119,7 +121,9 @@ impl Rows {
                     let input = own.max(before);
                     // An axis of extent 1 may have any stride, so this wraps.
                     let stride = pieces.inputs[input].strides()[axis].wrapping_mul(width);
-                    span.for_each(|to, from| places[to] = Some((input, offset + stride.wrapping_mul(from as isize))));
+                    span.for_each(|to, from| {
+                        places[to] = Some((input, offset.wrapping_add(stride.wrapping_mul(from as isize))))
+                    });
                 }
             }
             elements = longer;
@@ -174,8 +178,9 @@ impl Rows {
         for tensor in 0..=inputs.len() {
             let first = inputs.get(tensor).map_or_else(|| out.data_ptr(), TensorRef::data_ptr)?.as_ptr();
             let starts = piece.iter().map(|span| [span.from as isize, span.start as isize]).enumerate();
-            let offset: isize = starts.map(|(axis, steps)| stride(tensor, Loop { len: 1, axis, steps })).sum();
-            strands.push(Strand { first: first.wrapping_offset(offset), plane: stride(tensor, planes) });
+            let offsets = starts.map(|(axis, steps)| stride(tensor, Loop { len: 1, axis, steps }));
+            let first = first.wrapping_offset(offsets.fold(0, isize::wrapping_add));
+            strands.push(Strand { first, plane: stride(tensor, planes) });
         }
         let mut outer: Dims<_> = loops.map(|each| (each, 0)).collect();
         loop {
@@ -184,7 +189,7 @@ impl Rows {
             let is_done = outer.iter_mut().all(|(each, index)| {
                 let steps = if *index + 1 < each.len { 1 } else { -(*index as isize) };
                 for (tensor, strand) in strands.iter_mut().enumerate() {
-                    strand.first = strand.first.wrapping_offset(steps * stride(tensor, *each));
+                    strand.first = strand.first.wrapping_offset(stride(tensor, *each).wrapping_mul(steps));
                 }
                 *index = index.wrapping_add_signed(steps);
                 *index == 0

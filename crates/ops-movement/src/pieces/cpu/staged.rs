@@ -12,13 +12,19 @@ use crate::pieces::{Pieces, Source, Span};
 /// The bytes of the buffer, and so of the largest box.
 pub(super) const SCRATCH: usize = 128 << 10;
 
+/// A piece of this many bytes is a whole move, which a transpose does not improve on.
+const WIDE: usize = 16;
+
 /// Fewer neighbours are as quick one by one.
 const LEAST_GROUP: usize = 4;
 
-/// Whether the pieces are inputs side by side, mostly in groups of one width.
-pub(super) fn suits(pieces: &Pieces<'_>) -> bool {
+/// Whether the pieces are inputs side by side in rows of `row` bytes, thin and mostly in groups of one width.
+pub(super) fn suits(pieces: &Pieces<'_>, row: usize) -> bool {
     let groups = pieces.spans.chunk_by(|this, next| this.len == next.len).map(<[_]>::len);
-    pieces.inputs.len() > 1 && 2 * groups.filter(|&len| len >= LEAST_GROUP).sum::<usize>() > pieces.spans.len()
+    let is_thin = row < WIDE * pieces.spans.len();
+    is_thin
+        && pieces.inputs.len() > 1
+        && 2 * groups.filter(|&len| len >= LEAST_GROUP).sum::<usize>() > pieces.spans.len()
 }
 
 /// # Safety
