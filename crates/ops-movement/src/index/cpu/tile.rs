@@ -159,12 +159,12 @@ impl Tile<'_> {
         // SAFETY: each way to copy suits its runs.
         unsafe {
             match self.run {
-                1 => self.for_each::<WRITES, Whole<1>, 4>(offsets),
-                2 => self.for_each::<WRITES, Whole<2>, 4>(offsets),
+                1 => self.for_each::<WRITES, Whole<1>, 8>(offsets),
+                2 => self.for_each::<WRITES, Whole<2>, 8>(offsets),
                 3 => self.for_each::<WRITES, Ends<2>, 1>(offsets),
-                4 => self.for_each::<WRITES, Whole<4>, 4>(offsets),
+                4 => self.for_each::<WRITES, Whole<4>, 8>(offsets),
                 5..8 => self.for_each::<WRITES, Ends<4>, 1>(offsets),
-                8 => self.for_each::<WRITES, Whole<8>, 4>(offsets),
+                8 => self.for_each::<WRITES, Whole<8>, 8>(offsets),
                 9..16 => self.for_each::<WRITES, Ends<8>, 1>(offsets),
                 16 => self.for_each::<WRITES, Whole<16>, 1>(offsets),
                 17..=32 => self.for_each::<WRITES, Ends<16>, 1>(offsets),
