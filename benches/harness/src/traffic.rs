@@ -49,6 +49,9 @@ impl Case {
             _ if self.op.reduced().is_some() => return Traffic::Read(touched(&operands[0])),
             Op::IndexSelect(by) => picked(&operands[0], by, false) + operands[1].size(),
             Op::Gather(by) => picked(&operands[0], by, true) + operands[1].size(),
+            Op::RepeatInterleave { ref repeats, axis } if repeats.len() > 1 => {
+                touched(&operands[0]) + self.shape[axis] * size_of::<i64>()
+            }
             _ => operands.iter().map(touched).sum(),
         };
         Traffic::Copy { read, written: self.output_size() }
@@ -122,5 +125,7 @@ mod tests {
         assert!(read("index_select f32 100000,256 axis=0 indices=10").abs_diff(10 * (1024 + 8)) < 8);
         assert!(read("index_select f32 100000 axis=0 indices=10").abs_diff(10 * (64 + 8)) < 8);
         assert!(read("index_select f32 100,64 axis=1 indices=256").abs_diff(25600 + 256 * 8) < 8);
+        assert_eq!(read("repeat_interleave u8 1000 2 axis=0"), 1000);
+        assert_eq!(read("repeat_interleave u8 1000 2,3 axis=0"), 1000 + 1000 * 8);
     }
 }

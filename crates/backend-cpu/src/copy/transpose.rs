@@ -9,12 +9,12 @@ use arrayvec::ArrayVec;
 use axten_tensor_core::MAX_RANK;
 use fearless_simd::{Simd, dispatch};
 
-use super::Task;
 use super::line::{self, CACHE_LINE, VECTOR};
 use super::moves::with_mover;
 use super::nest::{Axis, Nest, Place};
 use super::tiles::{SCRATCH, even_size, for_each_tile};
 use super::turn::{self, Source};
+use super::{Method, Task};
 use crate::VectorLevel;
 
 /// The most bytes in a tile. Long rows and lines gain more than leaving the first cache loses.
@@ -23,11 +23,25 @@ const TILE: usize = 64 << 10;
 /// The most rows, and the most columns.
 const MOST: usize = 512;
 
+/// A tile that needs no buffer may be larger, and has long rows, which the processor fetches ahead.
+const DIRECT_TILE: usize = 256 << 10;
+const DIRECT_ROW: usize = 2 << 10;
+
 /// With fewer rows or columns than this, byte shuffles are quicker.
 const LEAST: usize = 5;
 
 /// From this length a run uses its cache lines well in any order.
 const LONGEST_RUN: usize = 48;
+
+/// The instructions for each line that is shorter than a vector, and for each row that is shorter than half of one.
+const THIN_LINE: usize = 11;
+const THIN_ROW: usize = 6;
+
+/// Bytes up to this far apart are turned in registers, gaps and all. Wider elements are as quick one by one.
+const MOST_SPREAD: usize = 4;
+
+/// A loop of this length is as good as any longer one.
+const LONG_LOOP: usize = 16;
 
 type Starts = ArrayVec<isize, MOST>;
 
@@ -42,14 +56,34 @@ pub(super) struct Transpose<'a> {
     /// Where the rows that are evenly spaced in the destination are too few, a line has several
     /// segments of that many. This is where each starts.
     segments: &'a mut Starts,
+    /// The lines of the buffer for each column. Short gaps between the columns are turned too, and then left there.
+    spread: usize,
 }
 
 /// How a turned tile reaches the destination.
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
-    Direct { pitch: isize },
+    Direct,
     Buffered,
     Streamed,
+}
+
+impl Route {
+    /// `first` is the loop that steps least in the source, and so makes neighbouring lines.
+    fn of(task: &Task<'_>, first: Axis) -> Self {
+        let Task { loops, run, .. } = *task;
+        // Lines that crowd a few sets of the cache are slow to fetch, and so are written past it well before they
+        // fill it.
+        let is_crowded = first.dst % 1024 == 0;
+        let is_plain = first.src.unsigned_abs() == run && loops[loops.len() - 1].dst == run as isize;
+        if task.streams || is_crowded && line::CAN_STREAM && task.total > task.cache / 3 {
+            Self::Streamed
+        } else if is_plain && !is_crowded && turn::has_squares_in_place(run) && first.len * run >= VECTOR / 2 {
+            Self::Direct
+        } else {
+            Self::Buffered
+        }
+    }
 }
 
 /// The rows or the columns of a tile.
@@ -60,29 +94,32 @@ struct Side<'a> {
     starts: &'a mut Starts,
     /// The distance between neighbours on its own side.
     step: isize,
+    /// Its longest loop: `src` is how many of `starts` one step passes, and `dst` how far that goes.
+    longest: Axis,
 }
 
 impl Transpose<'_> {
-    /// Runs `task` and returns true, if it is a transpose.
+    /// Runs `task`, if it is a transpose. One whose tiles are too thin to fill the registers is first offered to
+    /// `instead`, with about how many instructions each vector would take here.
     ///
     /// # Safety
     ///
     /// The task stays within its source and destination, and no one else touches what it writes.
     #[inline]
-    pub unsafe fn try_copy(task: &Task<'_>) -> bool {
+    pub unsafe fn try_copy(task: &Task<'_>, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
         let (run, inner) = (task.run, task.loops.len() - 1);
         let moving = (0..=inner).filter(|&index| !task.loops[index].repeats());
-        let Some(first) = moving.min_by_key(|&index| task.loops[index].src.unsigned_abs()) else { return false };
+        let first = moving.min_by_key(|&index| task.loops[index].src.unsigned_abs())?;
         let step = task.loops[first].src.unsigned_abs();
         let crosses = run <= LONGEST_RUN && first != inner && !task.loops[inner].repeats() && step < CACHE_LINE;
         // SAFETY: the caller's promises carry over.
-        crosses && unsafe { Self::plan_and_copy(task, step as isize) }
+        crosses.then(|| unsafe { Self::plan_and_copy(task, task.loops[first], instead) })?
     }
 
     /// The plan is built in place, as it is too large to move.
     #[inline(never)]
-    unsafe fn plan_and_copy(task: &Task<'_>, step: isize) -> bool {
-        let run = task.run;
+    unsafe fn plan_and_copy(task: &Task<'_>, first: Axis, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
+        let (run, step) = (task.run, first.src.unsigned_abs());
         let mut tables: [Starts; 3] = [Starts::new(), Starts::new(), Starts::new()];
         tables.iter_mut().for_each(|table| table.push(0));
         let [rows, columns, segments] = &mut tables;
@@ -90,34 +127,53 @@ impl Transpose<'_> {
         loops.extend(task.loops.iter().copied());
         sizes.extend(task.loops.iter().map(|_| 1));
         let mut plan = Transpose {
-            rows: Side { loops: 0, starts: rows, step: loops[loops.len() - 1].dst },
-            columns: Side { loops: 0, starts: columns, step },
+            rows: Side { loops: 0, starts: rows, step: loops[loops.len() - 1].dst, longest: Axis::ONCE },
+            columns: Side { loops: 0, starts: columns, step: step as isize, longest: Axis::ONCE },
             loops: &mut loops,
             origin: task.origin,
             sizes: &mut sizes,
             segments,
+            spread: 1,
+        };
+        if run == 1 && step <= MOST_SPREAD && task.readable_end().is_some() {
+            plan.spread = step;
+        }
+        let route = Route::of(task, first);
+        let buffered = (task.total / 4).clamp(TILE / 4, TILE) / (run * plan.spread);
+        let (room, square) = match route {
+            Route::Direct if task.total >= 8 * DIRECT_TILE => (DIRECT_TILE / run, MOST.min(DIRECT_ROW / run)),
+            _ => (buffered, 1 << buffered.ilog2().div_ceil(2)),
         };
         // Both sides may want the same loop, so whichever is shorter chooses next.
-        let room = (task.total / 4).clamp(TILE / 4, TILE) / run;
-        let square = 1 << room.ilog2().div_ceil(2);
         let (mut rows_grow, mut columns_grow) = (true, true);
         while rows_grow || columns_grow {
             let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
             if columns_grow && (columns <= rows || !rows_grow) {
-                columns_grow = plan.grow_columns((room / rows.max(room / square)).min(MOST));
+                columns_grow = plan.grow_columns((room / rows.max(room / square)).min(MOST / plan.spread));
             } else {
                 let lines = columns.max(if columns_grow { square } else { turn::lanes(run) });
                 rows_grow = plan.grow_rows((room / lines).min(MOST));
             }
         }
         let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
-        if rows.min(columns) < LEAST.min(VECTOR / run).max(2) {
-            return false;
+        let few_rows = (rows * run < VECTOR).then(|| THIN_LINE * VECTOR / (rows * run));
+        let few_columns = (columns * run * plan.spread < VECTOR / 2).then(|| THIN_ROW * VECTOR / (columns * run));
+        if let Some(method) = few_rows.max(few_columns).and_then(instead) {
+            return Some(method);
         }
-        plan.add_segments((room / columns.max(turn::lanes(run))).min(MOST));
+        if rows.min(columns) < LEAST.min(VECTOR / run).max(2) {
+            return None;
+        }
+        plan.add_segments((buffered / columns.max(turn::lanes(run))).min(MOST));
         // SAFETY: the caller's promises carry over.
-        unsafe { plan.execute(task) };
-        true
+        unsafe {
+            plan.execute(
+                task,
+                if few_rows.is_some() && route == Route::Direct { Route::Buffered } else { route },
+                first.len,
+            )
+        };
+        Some(Method::Transpose)
     }
 
     /// Adds any free loops to the rows, so that a tile is worth its overhead.
@@ -164,32 +220,65 @@ impl Transpose<'_> {
         self.sizes[index] == axis.len
     }
 
-    unsafe fn execute(&self, task: &Task<'_>) {
-        let (level, streams) = (VectorLevel::current().simd(), task.streams);
-        // Rows narrower than a register are loaded whole by the tiles that start far enough from the end.
-        let reach = self.rows.starts.iter().fold(0, |most, &start| most.max(start)) as usize + VECTOR;
+    /// `neighbours` is the length of the first loop of the columns.
+    unsafe fn execute(&self, task: &Task<'_>, route: Route, neighbours: usize) {
+        let level = VectorLevel::current().simd();
+        // The tiles that start far enough from the end may load a vector from any of their runs.
+        let last_row = self.rows.starts.iter().fold(0, |most, &start| most.max(start));
+        let reach = (last_row + self.columns.reach()) as usize + VECTOR;
         let last_roomy = task.readable_end().map_or(0, |end| end.addr().saturating_sub(reach));
-        let is_far = streams && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
-        // Evenly spaced lines that do not crowd a few sets of the cache need no buffer.
-        let is_plain =
-            self.columns.loops.count_ones() == 1 && self.segments.len() == 1 && self.rows.step == task.run as isize;
-        let pitch = self.columns.starts[1];
-        let route = match (streams, is_plain && pitch % 1024 != 0) {
-            (true, _) => Route::Streamed,
-            (_, true) => Route::Direct { pitch },
-            _ => Route::Buffered,
-        };
+        let is_far = route == Route::Streamed && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
         for_each_tile(self.loops, self.sizes, self.origin, task.total.saturating_mul(3), |at, tile, buffer| {
             let source =
                 Source { run: task.run, rows: self.rows.within(tile), is_roomy: at.src.addr() <= last_roomy, is_far };
             let columns = self.columns.within(tile);
             // SAFETY: this is one tile of the task, and no other shares a byte of its destination.
-            dispatch!(level, simd => unsafe { self.copy_tile(simd, at, buffer, source, columns, route) });
+            unsafe {
+                if route != Route::Direct
+                    || !dispatch!(level, simd => self.in_place(simd, at, source, columns, neighbours))
+                {
+                    dispatch!(level, simd => self.through(simd, at, buffer, source, columns, route));
+                }
+            }
         });
     }
 
+    /// The segments of a tile with so many rows, and the rows of each.
+    fn segments(&self, rows: usize) -> (&[isize], usize) {
+        let each = (self.rows.starts.len() / self.segments.len()).min(rows);
+        (&self.segments[..rows / each], each)
+    }
+
+    /// Turns a tile straight into the destination, each segment of each group of evenly spaced lines by itself.
+    /// Returns false, having done nothing, unless those are at least one square wide and high.
     #[inline(always)]
-    unsafe fn copy_tile<S: Simd>(
+    unsafe fn in_place<S: Simd>(
+        &self,
+        simd: S,
+        at: Place,
+        source: Source<'_>,
+        columns: &[isize],
+        group: usize,
+    ) -> bool {
+        let (Source { run, rows, .. }, (segments, each)) = (source, self.segments(source.rows.len()));
+        let lines = Axis { len: group.min(columns.len()), src: run as isize, dst: self.columns.starts[1] };
+        if lines.len * run < VECTOR / 2 || each * run < VECTOR {
+            return false;
+        }
+        for (rows, &segment) in rows.chunks(each).zip(segments) {
+            for (nth, &column) in columns.iter().enumerate().step_by(lines.len) {
+                // SAFETY: the lines are the destination's own, and nothing past them is written.
+                unsafe {
+                    turn::tile_in_place(simd, run, rows, at.offset((nth * run) as isize, segment + column), lines)
+                };
+            }
+        }
+        true
+    }
+
+    /// Turns a tile into `buffer`, and copies its lines from there.
+    #[inline(always)]
+    unsafe fn through<S: Simd>(
         &self,
         simd: S,
         at: Place,
@@ -198,29 +287,26 @@ impl Transpose<'_> {
         columns: &[isize],
         route: Route,
     ) {
-        const { assert!(TILE + 2 * MOST * VECTOR <= SCRATCH) };
+        // Padding is at most three vectors a line. A direct tile comes only if it is thin.
+        const { assert!(TILE + 3 * MOST * VECTOR <= SCRATCH) };
         let Source { run, rows, .. } = source;
-        if let Route::Direct { pitch } = route {
-            // SAFETY: the lines are the destination's own, and nothing past them is written.
-            if unsafe {
-                turn::tile_in_place(simd, source, at, Axis { len: columns.len(), src: self.columns.step, dst: pitch })
-            } {
-                return;
-            }
-        }
-        let per_segment = (self.rows.starts.len() / self.segments.len()).min(rows.len());
-        let (segments, len) = (&self.segments[..rows.len() / per_segment], per_segment * run);
+        let (segments, per_segment) = self.segments(rows.len());
+        let len = per_segment * run;
         // An odd number of vectors keeps the lines in different sets of the cache.
-        let pitch = (rows.len() * run).next_multiple_of(VECTOR) | VECTOR;
-        let lines = Lines { at: Place { src: buffer, ..at }, columns, pitch, segments, len };
+        let pitch = ((rows.len() - 1) * run + run.next_power_of_two()).next_multiple_of(VECTOR) | VECTOR;
+        let (count, step) = ((columns.len() - 1) * self.spread + 1, self.columns.step / self.spread as isize);
+        let turned = Axis { len: count, src: step, dst: pitch as isize };
+        let lines = Lines {
+            at: Place { src: buffer, ..at },
+            columns,
+            inner: self.columns.longest,
+            pitch: pitch * self.spread,
+            segments,
+            len,
+        };
         // SAFETY: the tile's elements are there on both sides, and the buffer has `pitch` for each line.
         unsafe {
-            turn::tile(
-                simd,
-                source,
-                Place { dst: buffer, ..at },
-                Axis { len: columns.len(), src: self.columns.step, dst: pitch as isize },
-            );
+            turn::tile(simd, source, Place { dst: buffer, ..at }, turned);
             if self.rows.step != run as isize {
                 let along = Axis { len: per_segment, src: run as isize, dst: self.rows.step };
                 with_mover!(run, copy => lines.for_each(#[inline(always)] |at| along.for_each(at, copy)));
@@ -239,6 +325,8 @@ impl Transpose<'_> {
 struct Lines<'a> {
     at: Place,
     columns: &'a [isize],
+    /// As [`Side::longest`].
+    inner: Axis,
     pitch: usize,
     segments: &'a [isize],
     /// The bytes of a segment.
@@ -246,13 +334,18 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
+    /// The inner loop takes no address from the table, since loads may have to wait for the addresses of older stores.
     #[inline(always)]
-    fn for_each(self, copy: impl Fn(Place)) {
+    fn for_each(self, copy: impl Fn(Place) + Copy) {
+        let Axis { len, src: skip, dst } = self.inner;
+        let (skip, pitch) = (skip as usize, self.pitch as isize);
+        let inner = Axis { len: len.min(self.columns.len() / skip), src: skip as isize * pitch, dst };
         for (index, &segment) in self.segments.iter().enumerate() {
-            let mut at = self.at.offset((index * self.len) as isize, segment);
-            for &column in self.columns {
-                copy(at.offset(0, column));
-                at = at.offset(self.pitch as isize, 0);
+            let at = self.at.offset((index * self.len) as isize, segment);
+            for first in (0..self.columns.len()).step_by(inner.len * skip) {
+                for column in first..first + skip {
+                    inner.for_each(at.offset(column as isize * pitch, self.columns[column]), copy);
+                }
             }
         }
     }
@@ -275,6 +368,9 @@ impl Side<'_> {
         let size = even_size(len, most / known, if known == 1 { 16 } else { 1 });
         repeat(self.starts, size, stride);
         self.loops |= 1 << index;
+        if size > self.longest.len && self.longest.len < LONG_LOOP {
+            self.longest = Axis { len: size, src: known as isize, dst: stride };
+        }
         size
     }
 
