@@ -26,7 +26,7 @@ HERE = Path(__file__).resolve().parent
 LIBRARIES = ("axten", "torch", "cupy")
 
 # When each stage must be over, in seconds from the start. Time that one leaves goes to the next.
-DEADLINES = {"tests": 140, "sanitizer": 200, "axten": 230, "sweep": 280, "torch": 370, "cupy": 465}
+DEADLINES = {"tests": 170, "sanitizer": 200, "axten": 250, "torch": 330, "cupy": 400, "sweep": 465}
 
 SECONDS_PER_CASE = 0.04
 
@@ -202,8 +202,8 @@ def main() -> None:
         os.environ.setdefault("VIRTUAL_ENV", sysconfig.get_path("data"))
         checks = session.test() if "tests" in options.only else []
         checks += session.sanitize() if "sanitizer" in options.only else []
-        draws = session.sweep() if "sweep" in options.only and not options.rehearse else []
         versions, timings = session.benchmark([name for name in LIBRARIES if name in options.only])
+        draws = session.sweep() if "sweep" in options.only and not options.rehearse else []
 
     machine = "A REHEARSAL, whose figures mean nothing" if session.rehearsal else describe_gpu()
     print(f"\n{describe_sweep(draws)}")

@@ -8,7 +8,7 @@
 
 use std::env;
 use std::fs::File;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use axten::{Device, Tensor};
@@ -33,6 +33,10 @@ fn main() -> Result<()> {
 /// The result, on the host, and the time of a call.
 fn measure(case: &Case, x: &Arguments, calls: u32, budget: Duration) -> Result<(Tensor, f64)> {
     let (y, device) = (call(case, x)?.to_device(&Device::cpu()?)?, x.tensors[0].device());
+    let start = Instant::now();
+    call(case, x).and_then(|_| device.synchronize())?;
+    // A slow call hides the wait by itself.
+    let calls = if start.elapsed() > budget { 1 } else { calls };
     let mut outcome = Ok(());
     let micros = median_micros(budget, || {
         if outcome.is_ok() {

@@ -29,7 +29,7 @@ crate::list_instances!(
 const REPEATS: usize = 16;
 
 /// A source in the cache is cheap to read again, and memory takes stores faster at few places than at many.
-const REPEATS_IF_CACHED: usize = 4;
+const REPEATS_IF_CACHED: usize = 8;
 
 /// The bytes that a warp stores at once. Repeats that lie closer would break its store up.
 const WARP_STORE: usize = 32 * VECTOR;

@@ -112,8 +112,8 @@ impl Transpose {
         let grid = Grid::new(x_len.div_ceil(self.width) * y_len.div_ceil(height), THREADS)?;
         let mut plan = Fields::new(self.wide);
         plan.offsets(&self.steps).index(x_len).index(y_len);
-        // A warp loads whole lines of the cache, and stores halves.
-        plan.index(self.width.ilog2() as usize).index(height.min(4).ilog2() as usize);
+        // A warp stores whole bursts, and loads runs as long as that leaves room for.
+        plan.index(self.width.ilog2() as usize).index(height.min(BURST / (self.lanes * self.unit)).ilog2() as usize);
         plan.divisor(y_len.div_ceil(height)).index(self.inner);
         let arguments = [self.src.bytes(), self.dst.bytes(), plan.nest(&self.axes)];
         // SAFETY: these are the kernel's parameters, and the caller promises the rest.

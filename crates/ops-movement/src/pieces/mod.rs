@@ -4,10 +4,10 @@
 //! of every other axis. So the description stays small, and the pieces of any box of the output can be
 //! listed without looking at the rest.
 
-#[cfg(feature = "cuda")]
-mod cuda;
 #[cfg(feature = "cpu")]
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod span;
 
 use std::ops::Range;
