@@ -77,7 +77,7 @@ macro_rules! with_byte_shuffles {
         #[cfg(target_arch = "aarch64")]
         let result = with_byte_shuffles!($level, $simd => $body; as_neon);
         #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
-        let result = fearless_simd::dispatch!($level, $simd => Some($body));
+        let result = fearless_simd::dispatch!($level, $simd => (!$level.is_fallback()).then(|| $body));
         result
     }};
     ($level:expr, $simd:ident => $body:expr; $($token:ident)*) => {

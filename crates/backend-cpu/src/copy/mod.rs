@@ -82,8 +82,9 @@ impl Task<'_> {
 ///
 /// # Safety
 ///
-/// The plan stays within both, and no one else touches what it writes. If `frozen`, every byte
-/// between the elements that it reads is initialised and not being written.
+/// `width` is 1, 2, 4, 8 or 16. The plan stays within both, writes no element twice and none that it reads, and
+/// no one else touches what it writes. If `frozen`, every byte between the elements that it reads is initialised
+/// and not being written.
 #[inline]
 pub unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, frozen: bool, dst: *mut u8) {
     let (axes, run) = split_run(plan, width);

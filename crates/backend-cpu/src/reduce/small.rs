@@ -33,8 +33,9 @@ pub(super) unsafe fn try_reduce(
     let needs_no_cast = (x.dtype(), out.dtype()) == (types.input, types.output) && !types.fused;
     let Some([kept, terms]) = loops(x.layout(), axes, out.layout()).filter(|_| needs_no_cast) else { return Ok(false) };
     let (numel, src, dst) = (kept.len * terms.len, x.data_ptr()?.as_ptr(), out.data_ptr()?.as_ptr());
-    let is_in_rows =
-        terms.src == 1 && types.is_row(terms.len, 1, true) && (kept.len == 1 || kept.src > 0 && kept.dst == 1);
+    // Rows are added in another order than other terms, and the destination must not decide which.
+    let are_rows = terms.src == 1 && types.is_row(terms.len, 1, true);
+    let is_in_rows = are_rows && (kept.len == 1 || kept.src > 0 && kept.dst == 1);
     // SAFETY: the two loops reach the elements of `x` and each of `out`, which have the reducer's types.
     unsafe {
         if is_in_rows && (1..=SMALL).contains(&numel) && kept.len * types.acc_size <= TOTALS {
@@ -44,7 +45,7 @@ pub(super) unsafe fn try_reduce(
             let terms = Terms { len: terms.len, stride: 1, first_position: 0, position_stride: 1 };
             kernels.fold(&Fold { src, dst: totals, groups, width: 1, terms, accumulate: false });
             kernels.finish(totals, dst, kept.len);
-        } else if terms.len <= RUN && (1..=TINY).contains(&numel) {
+        } else if !are_rows && terms.len <= RUN && (1..=TINY).contains(&numel) {
             kernels.one_by_one(src, dst, kept, terms);
         } else {
             return Ok(false);

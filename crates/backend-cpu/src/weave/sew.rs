@@ -24,7 +24,7 @@ impl Weave {
     ///
     /// # Safety
     ///
-    /// There are at least [`least_rows`](Self::least_rows), and a strand for each input. In each plane of an
+    /// There are at least [`least_rows`](Self::least_rows), and just one strand for each input. In each plane of an
     /// input, all from the lowest byte that the rows name to the highest is initialised and not being written.
     /// The lines of the output may be written, share no byte, and nothing else reaches them.
     /// The first input may be the output itself, if the row names only bytes of it that stay where they are.

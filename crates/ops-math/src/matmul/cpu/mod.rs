@@ -40,6 +40,9 @@ const SMALL_OUTPUT: usize = 1024;
 /// A product of so few multiply-adds is over before a vector kernel has begun.
 const TINY: usize = 250;
 
+/// Its terms are added one after another, which would be less accurate for more.
+const TINY_DEPTH: usize = 64;
+
 #[kernel(op = matmul, backend = "cpu", dtypes = [f16, bf16, f32, f64])]
 fn on_cpu(a: &TensorRef<'_>, b: &TensorRef<'_>, out: Output<'_>) -> Result<()> {
     if a.is_empty() || b.is_empty() {
@@ -102,7 +105,11 @@ impl Job {
         let per_step = rows * columns * self.wide.size() / 4 + rows * a.dtype.size() + columns * b.dtype.size();
         let work = per_step.saturating_mul(depth).saturating_mul(products);
 
-        if (rows * columns).saturating_mul(depth) <= TINY && a.dtype == self.wide && b.dtype == self.wide {
+        if (rows * columns).saturating_mul(depth) <= TINY
+            && depth <= TINY_DEPTH
+            && a.dtype == self.wide
+            && b.dtype == self.wide
+        {
             // SAFETY: the products are apart in the output, and their dtype is the one that is added up in.
             parallel::for_each_range(products, work.saturating_mul(8), |range| unsafe {
                 match self.wide {
