@@ -150,14 +150,3 @@ fn there_must_be_an_element_to_pick_and_an_order() -> Result<()> {
     assert_eq!(ArgmaxOp::infer(&unknown, -1)?.to_string(), "i64 [?]");
     Ok(())
 }
-
-#[test]
-fn a_small_sum_does_not_depend_on_its_destination() -> Result<()> {
-    use axten_ops_reduce::SumExt;
-
-    let x = Tensor::from_vec([1e8f32, 1.0, 1.0, 1.0, -1e8, 1.0, 1.0, 1.0].repeat(2), [2, 8])?;
-    let mut wide = Tensor::zeros([2, 2], DType::F32)?;
-    x.sum_into([1], false, wide.view_mut()?.select(1, 0)?)?;
-    assert_eq!(wide.select(1, 0)?, x.sum([1], false)?);
-    Ok(())
-}

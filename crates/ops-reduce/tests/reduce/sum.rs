@@ -166,3 +166,12 @@ fn halves_round_alike_on_all_instructions() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_small_sum_does_not_depend_on_its_destination() -> Result<()> {
+    let x = Tensor::from_vec([1e8f32, 1.0, 1.0, 1.0, -1e8, 1.0, 1.0, 1.0].repeat(2), [2, 8])?;
+    let mut wide = Tensor::zeros([2, 2], DType::F32)?;
+    x.sum_into([1], false, wide.view_mut()?.select(1, 0)?)?;
+    assert_eq!(wide.select(1, 0)?, x.sum([1], false)?);
+    Ok(())
+}
