@@ -360,12 +360,12 @@ def measure(package: str, threads: int, case: Case, seconds: float) -> float | N
 
 
 def main() -> None:
-    """Answer the job on standard input."""
+    """Answer the jobs on standard input."""
     package, threads = sys.argv[1:]
-    job = json.load(sys.stdin)
     print(version(package), flush=True)
-    for case in job["cases"]:
-        print(json.dumps(measure(package, int(threads), case, job["seconds"])), flush=True)
+    for job in map(json.loads, sys.stdin):
+        for case in job["cases"]:
+            print(json.dumps(measure(package, int(threads), case, job["seconds"])), flush=True)
 
 
 if __name__ == "__main__":

@@ -30,11 +30,6 @@ impl Arguments {
     }
 }
 
-/// Whether axten has the op of `case`.
-pub fn is_registered(case: &Case) -> bool {
-    Op::find(case.op.name()).is_ok()
-}
-
 /// Random arguments for `case`, on the host.
 pub fn input(case: &Case) -> Result<Arguments> {
     let op = Op::find(case.op.name())?;

@@ -4,15 +4,12 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use axten_bench_harness::serve;
-use axten_benches::{call, input, is_registered, verify};
+use axten_benches::{call, input, verify};
 
 const RESET_PEAK: &str = "5";
 
 fn main() -> Result<()> {
     serve(env!("CARGO_PKG_VERSION"), |case, _| {
-        if !is_registered(case) {
-            return Ok(None);
-        }
         let before = peak()?;
         let x = input(case)?;
         // Making the input took a second copy of it, which is no cost of the call.

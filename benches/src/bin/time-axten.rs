@@ -2,13 +2,10 @@
 
 use anyhow::Result;
 use axten_bench_harness::{median_micros, serve};
-use axten_benches::{call, input, is_registered, verify};
+use axten_benches::{call, input, verify};
 
 fn main() -> Result<()> {
     serve(env!("CARGO_PKG_VERSION"), |case, budget| {
-        if !is_registered(case) {
-            return Ok(None);
-        }
         let x = input(case)?;
         verify(case, &x, &call(case, &x)?)?;
         Ok(Some(median_micros(budget, || call(case, &x))))

@@ -3,19 +3,18 @@
 use anyhow::{Context, Result, ensure};
 use axten_bench_harness::{Case, Catalog, Table};
 
-use super::peers::PeerTimes;
+use super::peers::{PeerTimes, Rival};
 use super::report::Report;
-use super::timing::Timing;
+use super::timing::{Timer, Timing};
 use super::{chart, machine, markdown};
 use crate::workspace::Workspace;
 
 const PAGE: &str = "docs/performance.md";
 
-/// The time that each library gets for each case.
-const SECONDS: f64 = 0.2;
-
-/// The same when axten runs alone, as it does after every edit while it is being tuned.
-const TUNING_SECONDS: f64 = 0.15;
+/// The machine's speed drifts within seconds. So axten, the floor and the peers take turns on each case, and
+/// each keeps the least of its medians.
+const TURNS: usize = 4;
+const TURN_SECONDS: f64 = 0.06;
 
 /// The arguments of `cargo xtask bench`.
 #[derive(clap::Args)]
@@ -44,23 +43,34 @@ pub fn run(workspace: &Workspace, Args { filters, no_peers }: Args) -> Result<()
         catalog.speed.retain(|table| !table.cases.is_empty());
     }
 
-    let seconds = if no_peers { TUNING_SECONDS } else { SECONDS };
-    let mut peers = PeerTimes::load(workspace)?;
-    if !no_peers {
-        peers.measure(workspace, &catalog.timed().cloned().collect::<Vec<Case>>(), seconds)?;
-    }
-
-    let mut reports = Vec::new();
+    let (mut timer, mut peers) = (Timer::build(workspace)?, PeerTimes::load(workspace)?);
+    let cases: Vec<Case> = catalog.timed().cloned().collect();
+    let mut rivals = if no_peers { Vec::new() } else { peers.find_rivals(workspace, &cases)? };
+    let mut tables = Vec::new();
     for table in &catalog.speed {
-        let timings = Timing::measure_beside(workspace, &table.cases, seconds, Case::yardstick)?;
+        let time = |case| in_turns(case, &mut timer, &mut peers, &mut rivals);
+        let timings = table.cases.iter().map(time).collect::<Result<Vec<_>>>()?;
         let report = Report { name: &table.name, timings, peers: &peers };
         println!("\n{}\n\n{}", report.name, report.markdown());
-        reports.push(report);
+        tables.push((&table.name, report.timings));
     }
+    peers.save(workspace)?;
     if filters.is_empty() && !no_peers {
+        let reports: Vec<_> =
+            tables.into_iter().map(|(name, timings)| Report { name, timings, peers: &peers }).collect();
         publish(workspace, &reports, &peers).with_context(|| format!("updating {PAGE}"))?;
     }
     Ok(())
+}
+
+fn in_turns(case: &Case, timer: &mut Timer, peers: &mut PeerTimes, rivals: &mut [Rival]) -> Result<Timing> {
+    let mut least = Timing { case: case.clone(), axten: f64::INFINITY, floor: f64::INFINITY };
+    for _ in 0..TURNS {
+        let Timing { axten, floor, .. } = timer.time(case, &case.yardstick(), TURN_SECONDS)?;
+        (least.axten, least.floor) = (least.axten.min(axten), least.floor.min(floor));
+        peers.take_turns(rivals, case, TURN_SECONDS)?;
+    }
+    Ok(least)
 }
 
 fn publish(workspace: &Workspace, reports: &[Report], peers: &PeerTimes) -> Result<()> {

@@ -9,7 +9,7 @@ use xshell::cmd;
 use super::machine;
 use super::markdown::{figure, table};
 use super::runner::Runner;
-use super::timing::Timing;
+use super::timing::Timer;
 use crate::consumer::{Consumer, Crates, Source};
 use crate::workspace::Workspace;
 
@@ -31,11 +31,11 @@ pub fn memory(workspace: &Workspace) -> Result<()> {
 /// Prints how time and memory grow with the size of a call, for the pairs that contain `filter`.
 pub fn growth(workspace: &Workspace, filter: &str) -> Result<()> {
     const SECONDS: f64 = 0.2;
-    let mut memory = Runner::build(workspace, "peak-memory")?;
+    let (mut timer, mut memory) = (Timer::build(workspace)?, Runner::build(workspace, "peak-memory")?);
     let mut rows = Vec::new();
     for Growth { small, large } in Catalog::load()?.growth.iter().filter(|pair| pair.large.contains(filter)) {
-        let timings = Timing::measure(workspace, &[small.parse()?, large.parse()?], SECONDS)?;
-        let [small, large] = &timings[..] else { continue };
+        let (small, large) = (small.parse()?, large.parse()?);
+        let (small, large) = (timer.time(&small, &small, SECONDS)?, timer.time(&large, &large, SECONDS)?);
         let (from, to) = (memory.measure(&small.case, 0.0)?, memory.measure(&large.case, 0.0)?);
         let needed = (large.case.input_size() + large.case.output_size()) as f64;
         let figures = [large.axten, large.axten / small.axten, large.floor / small.floor, to / from, to / needed];

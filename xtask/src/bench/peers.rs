@@ -1,7 +1,6 @@
 //! The libraries that axten is compared with: installing them, timing them, and keeping their times.
 
 use std::collections::BTreeMap;
-use std::iter::zip;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -11,15 +10,15 @@ use serde::{Deserialize, Serialize};
 use xshell::cmd;
 
 use super::machine;
-use super::runner::Runner;
+use super::runner::{Process, Runner};
 use crate::workspace::Workspace;
 
-/// How much a peer's time can differ from one process to the next, with where `malloc` happens to
-/// put its output. A peer within this factor of the best is timed again in a new process.
+/// How much a peer's time can differ from one glance to the next, with the state of the machine and with where
+/// `malloc` happens to put its output. A peer within this factor of the best is a [`Rival`].
 const LUCK: f64 = 2.0;
 
-/// The part of the full time that finds out which peers are within that factor.
-const GLANCE: f64 = 0.25;
+/// The time for each case that finds out which peers are within that factor.
+const GLANCE_SECONDS: f64 = 0.05;
 
 /// The programs in `benches/peers`. The first times each Rust peer that has none of its own.
 const RUST_RUNNERS: [&str; 2] = ["libraries", "strided-perm"];
@@ -93,6 +92,14 @@ pub fn give_its_best(command: &mut Command, threads: usize) {
         .env_remove("OPENBLAS_L2_SIZE");
 }
 
+/// A peer on some number of threads, and the cases on which it may be the best.
+pub struct Rival {
+    peer: &'static Peer,
+    cases: Vec<Case>,
+    runner: Runner,
+    process: Option<Process>,
+}
+
 /// What was last measured of one peer.
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
@@ -115,30 +122,52 @@ impl PeerTimes {
         Ok(serde_json::from_str(&workspace.shell()?.read_file(path)?)?)
     }
 
-    /// Installs the peers, times each at its best on `cases`, and keeps the result.
-    pub fn measure(&mut self, workspace: &Workspace, cases: &[Case], seconds: f64) -> Result<()> {
+    /// Installs the peers and glances at each on `cases`. Returns those that are near the best somewhere, whose times
+    /// there are left to [`Self::take_turns`].
+    pub fn find_rivals(&mut self, workspace: &Workspace, cases: &[Case]) -> Result<Vec<Rival>> {
         install(workspace)?;
-        for record in self.0.values_mut() {
-            for case in cases {
-                record.micros.remove(&case.to_string());
-            }
-        }
         let mut glances = Vec::new();
         for peer in PEERS {
+            let record = self.0.entry(peer.name.into()).or_default();
+            cases.iter().for_each(|case| _ = record.micros.remove(&case.to_string()));
             let all = Some(machine::threads()).filter(|&all| peer.threaded && all > 1);
             for threads in [1].into_iter().chain(all) {
-                glances.push((peer, threads, self.improve(workspace, peer, threads, cases, seconds * GLANCE)?));
+                eprintln!("glancing at {} (threads: {threads})", peer.name);
+                let mut runner = peer.runner(workspace, threads);
+                let mut process = runner.start()?;
+                let times: Vec<_> =
+                    cases.iter().map(|case| process.measure(case, GLANCE_SECONDS)).collect::<Result<_>>()?;
+                record.version.clone_from(&process.version);
+                glances.push((Rival { peer, cases: Vec::new(), runner, process: None }, times));
             }
         }
-        for (peer, threads, times) in glances {
-            let contested = zip(cases, times).filter(|&(case, micros)| self.is_near_best(case, micros));
-            let contested: Vec<_> = contested.map(|(case, _)| case.clone()).collect();
-            if !contested.is_empty() {
-                self.improve(workspace, peer, threads, &contested, seconds)?;
+        for (nth, case) in cases.iter().enumerate() {
+            let best = glances.iter().filter_map(|(_, times)| times[nth]).fold(f64::INFINITY, f64::min);
+            for (rival, times) in &mut glances {
+                match times[nth] {
+                    Some(micros) if micros <= LUCK * best => rival.cases.push(case.clone()),
+                    micros => self.improve(rival.peer, case, micros),
+                }
             }
         }
-        let json = serde_json::to_string_pretty(self)?;
-        Ok(workspace.shell()?.write_file(Self::path(workspace), json)?)
+        Ok(glances.into_iter().map(|(rival, _)| rival).collect())
+    }
+
+    /// Gives `seconds` to each of `rivals` that may be the best on `case`.
+    pub fn take_turns(&mut self, rivals: &mut [Rival], case: &Case, seconds: f64) -> Result<()> {
+        for Rival { peer, runner, process, .. } in rivals.iter_mut().filter(|rival| rival.cases.contains(case)) {
+            let process = match process {
+                Some(process) => process,
+                None => process.insert(runner.start()?),
+            };
+            self.improve(peer, case, process.take_turn(case, seconds)?);
+        }
+        Ok(())
+    }
+
+    /// Keeps the times for later runs.
+    pub fn save(&self, workspace: &Workspace) -> Result<()> {
+        Ok(workspace.shell()?.write_file(Self::path(workspace), serde_json::to_string_pretty(self)?)?)
     }
 
     /// The time of `peer` on `case` in microseconds, if it has been measured.
@@ -158,29 +187,11 @@ impl PeerTimes {
         PEERS.iter().filter_map(version).collect()
     }
 
-    /// Times `peer`, keeps the least time seen for each case, and returns the times of this run.
-    fn improve(
-        &mut self,
-        workspace: &Workspace,
-        peer: &Peer,
-        threads: usize,
-        cases: &[Case],
-        seconds: f64,
-    ) -> Result<Vec<Option<f64>>> {
-        eprintln!("timing {} (threads: {threads}, cases: {})", peer.name, cases.len());
-        let answer = peer.runner(workspace, threads).run(cases, seconds)?;
-        let record = self.0.entry(peer.name.into()).or_default();
-        record.version = answer.version;
-        for (case, &micros) in zip(cases, &answer.figures) {
-            let Some(micros) = micros else { continue };
-            let best = record.micros.entry(case.to_string()).or_insert(micros);
-            *best = best.min(micros);
-        }
-        Ok(answer.figures)
-    }
-
-    fn is_near_best(&self, case: &Case, micros: Option<f64>) -> bool {
-        micros.zip(self.best(case)).is_some_and(|(own, (_, best))| own <= LUCK * best)
+    /// Keeps the least time that `peer` has taken on `case`.
+    fn improve(&mut self, peer: &Peer, case: &Case, micros: Option<f64>) {
+        let Some(micros) = micros else { return };
+        let best = self.0.entry(peer.name.into()).or_default().micros.entry(case.to_string()).or_insert(micros);
+        *best = best.min(micros);
     }
 
     fn path(workspace: &Workspace) -> PathBuf {

@@ -1,23 +1,24 @@
-//! Starting a runner, and reading its answer.
+//! Starting a runner, and reading its answers.
 
-use std::process::{Command, Stdio};
-use std::slice;
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use axten_bench_harness::{Case, Job};
-use xshell::cmd;
+use xshell::{Shell, cmd};
 
 use crate::workspace::Workspace;
 
 /// A program that answers a [`Job`].
 pub struct Runner(pub Command);
 
-/// What a runner answered.
-pub struct Answer {
+/// A runner that has started. It ends when this is dropped.
+pub struct Process {
     /// The version of its library.
     pub version: String,
-    /// A figure for each case of the job, where the library has the op.
-    pub figures: Vec<Option<f64>>,
+    command: String,
+    child: Child,
+    answers: Lines<BufReader<ChildStdout>>,
 }
 
 impl Runner {
@@ -30,34 +31,51 @@ impl Runner {
         Ok(Self(Command::new(workspace.target.join("release").join(name))))
     }
 
-    /// Starts a process that spends `seconds` on each of `cases`, and waits for it.
-    pub fn run(&mut self, cases: &[Case], seconds: f64) -> Result<Answer> {
+    /// Starts a process, and waits until it is ready for a case.
+    pub fn start(&mut self) -> Result<Process> {
         let Self(command) = self;
-        let job = Job { cases: cases.to_vec(), seconds };
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = spawned.with_context(|| format!("starting {command:?}"))?;
-        let sent = serde_json::to_writer(child.stdin.take().context("no pipe to the runner")?, &job);
-        let output = child.wait_with_output()?;
-
-        let stdout = String::from_utf8(output.stdout)?;
-        let mut lines = stdout.lines();
-        let version = lines.next().unwrap_or_default().to_owned();
-        let figures = lines.map(serde_json::from_str).collect::<Result<Vec<_>, _>>()?;
-        if let Some(case) = cases.get(figures.len()) {
-            bail!("{command:?} stopped at `{case}` ({})", output.status);
-        }
-        sent?;
-        ensure!(output.status.success(), "{command:?} failed ({})", output.status);
-        Ok(Answer { version, figures })
+        let answers = BufReader::new(child.stdout.take().context("no pipe from the runner")?).lines();
+        let mut process = Process { version: String::new(), command: format!("{command:?}"), child, answers };
+        process.version = process.answer()?;
+        Ok(process)
     }
 
     /// Measures one case in a process of its own, for a runner that has every op.
     pub fn measure(&mut self, case: &Case, seconds: f64) -> Result<f64> {
-        self.try_measure(case, seconds)?.with_context(|| format!("{:?} left out `{case}`", self.0))
+        self.start()?.measure(case, seconds)?.with_context(|| format!("{:?} left out `{case}`", self.0))
+    }
+}
+
+impl Process {
+    /// Spends `seconds` on `case`, and gives its figure if the library has the op.
+    pub fn measure(&mut self, case: &Case, seconds: f64) -> Result<Option<f64>> {
+        let job = serde_json::to_string(&Job { cases: vec![case.clone()], seconds })?;
+        writeln!(self.child.stdin.as_ref().context("no pipe to the runner")?, "{job}")?;
+        Ok(serde_json::from_str(&self.answer().with_context(|| format!("measuring `{case}`"))?)?)
     }
 
-    /// The same for a runner that may lack the op.
-    pub fn try_measure(&mut self, case: &Case, seconds: f64) -> Result<Option<f64>> {
-        Ok(self.run(slice::from_ref(case), seconds)?.figures[0])
+    /// The same, and then suspends the process until its next turn, since idle threads of some libraries spin.
+    pub fn take_turn(&mut self, case: &Case, seconds: f64) -> Result<Option<f64>> {
+        let (sh, id) = (Shell::new()?, self.child.id().to_string());
+        cmd!(sh, "kill -CONT {id}").quiet().run()?;
+        let figure = self.measure(case, seconds)?;
+        cmd!(sh, "kill -STOP {id}").quiet().run()?;
+        Ok(figure)
+    }
+
+    fn answer(&mut self) -> Result<String> {
+        match self.answers.next() {
+            Some(line) => Ok(line?),
+            None => bail!("{} stopped ({})", self.command, self.child.wait()?),
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It has given all its answers, or has failed and been reported.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

@@ -3,7 +3,7 @@
 use std::iter::repeat_with;
 use std::num::NonZero;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fastrand::Rng;
 
 use super::markdown::figure;
@@ -46,7 +46,6 @@ pub fn run(workspace: &Workspace, args: Args) -> Result<()> {
 
     let mut timings = Timing::measure(workspace, &cases, GLANCE_SECONDS)?;
     let (count, listed) = (timings.len(), args.worst.min(timings.len()));
-    ensure!(count > 0, "every case was skipped");
     timings.sort_by(worst_first);
     let suspects: Vec<_> = timings.drain(..listed).map(|timing| timing.case).collect();
     timings.extend(Timing::measure(workspace, &suspects, SECOND_LOOK_SECONDS)?);

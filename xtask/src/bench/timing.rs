@@ -1,7 +1,5 @@
 //! axten's time on a case, beside the floor.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use axten_bench_harness::{Case, Op};
 
@@ -26,37 +24,31 @@ pub struct Timing {
     pub floor: f64,
 }
 
+/// The runners of axten and of the floor.
+pub struct Timer {
+    axten: Runner,
+    floor: Runner,
+}
+
+impl Timer {
+    /// Builds them.
+    pub fn build(workspace: &Workspace) -> Result<Self> {
+        Ok(Self { floor: Runner::build(workspace, "time-floor")?, axten: Runner::build(workspace, "time-axten")? })
+    }
+
+    /// Gives axten `seconds` for `case`, beside the floor of `yardstick`. That is timed right before, so that both
+    /// meet the machine in the same state.
+    pub fn time(&mut self, case: &Case, yardstick: &Case, seconds: f64) -> Result<Timing> {
+        let floor = self.floor.measure(yardstick, seconds.min(MAX_FLOOR_SECONDS))?;
+        Ok(Timing { case: case.clone(), axten: self.axten.measure(case, seconds)?, floor })
+    }
+}
+
 impl Timing {
     /// Gives axten `seconds` for each case, beside the floor of the cache lines that it must touch.
     pub fn measure(workspace: &Workspace, cases: &[Case], seconds: f64) -> Result<Vec<Self>> {
-        Self::measure_beside(workspace, cases, seconds, Case::clone)
-    }
-
-    /// The same beside the floor of each case's `yardstick`. That is timed right before axten, so
-    /// that both meet the machine in the same state. A case whose op axten lacks is left out.
-    pub fn measure_beside(
-        workspace: &Workspace,
-        cases: &[Case],
-        seconds: f64,
-        yardstick: fn(&Case) -> Case,
-    ) -> Result<Vec<Self>> {
-        let mut floor = Runner::build(workspace, "time-floor")?;
-        let mut axten = Runner::build(workspace, "time-axten")?;
-        let (mut timings, mut missing) = (Vec::new(), BTreeSet::new());
-        for case in cases {
-            let op = case.op.name();
-            if missing.contains(op) {
-                continue;
-            }
-            let floor = floor.measure(&yardstick(case), seconds.min(MAX_FLOOR_SECONDS))?;
-            if let Some(axten) = axten.try_measure(case, seconds)? {
-                timings.push(Self { case: case.clone(), axten, floor });
-            } else {
-                eprintln!("skipped the cases of `{op}`: axten has no such op");
-                missing.insert(op);
-            }
-        }
-        Ok(timings)
+        let mut timer = Timer::build(workspace)?;
+        cases.iter().map(|case| timer.time(case, case, seconds)).collect()
     }
 
     /// axten's time as a multiple of the floor.
