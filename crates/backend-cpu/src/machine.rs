@@ -90,6 +90,22 @@ macro_rules! with_byte_shuffles {
 }
 pub(crate) use with_byte_shuffles;
 
+/// As `fearless_simd::dispatch!`, for just AVX2 and the target's baseline, which builds in half the time.
+macro_rules! with_vectors {
+    ($level:expr, $simd:ident => $body:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        let result = match ($level.as_avx2(), $level.as_sse2()) {
+            (Some($simd), _) => fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body),
+            (_, Some($simd)) => fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body),
+            _ => unreachable!("every x86-64 processor has SSE2"),
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let result = fearless_simd::dispatch!($level, $simd => $body);
+        result
+    }};
+}
+pub(crate) use with_vectors;
+
 impl fmt::Debug for VectorLevel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(format!("{:?}", self.0).split('(').next().unwrap_or_default())

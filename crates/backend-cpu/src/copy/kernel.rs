@@ -1,14 +1,13 @@
 //! Choosing how a block is built.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
 use super::Task;
 use super::moves::Moves;
 use super::nest::Place;
 use super::shuffle::{Passes, Shuffle};
 use super::unit::{Block, Unit};
-use super::woven::Woven;
-use crate::machine::with_byte_shuffles;
+use crate::machine::{with_byte_shuffles, with_vectors};
 
 /// From this length a run is one or two whole moves, which no shuffle improves on.
 const SHUFFLED_RUN: usize = 16;
@@ -18,7 +17,6 @@ const SHUFFLED_RUN: usize = 16;
 pub(super) enum Kernel<'a> {
     Moves(&'a Moves),
     Shuffle(&'a Shuffle<'a>),
-    Weave(Woven<'a>),
 }
 
 impl Kernel<'_> {
@@ -34,13 +32,7 @@ impl Kernel<'_> {
         match self {
             Self::Moves(moves) => moves.unit,
             Self::Shuffle(shuffle) => shuffle.unit,
-            Self::Weave(woven) => woven.unit,
         }
-    }
-
-    /// Whether it writes just what the task's loops name.
-    pub fn is_dense(self) -> bool {
-        !matches!(self, Self::Weave(Woven { is_dense: false, .. }))
     }
 
     /// Builds one block.
@@ -49,9 +41,8 @@ impl Kernel<'_> {
         // SAFETY: the caller names a block of the task that the kernel was made for.
         unsafe {
             match self {
-                Self::Moves(moves) => dispatch!(level, _ => moves.copy(block, at)),
+                Self::Moves(moves) => with_vectors!(level, _simd => moves.copy(block, at)),
                 Self::Shuffle(shuffle) => _ = with_byte_shuffles!(level, simd => shuffle.copy(simd, block, at)),
-                Self::Weave(woven) => woven.copy(block, at),
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::nest::Place;
+use crate::prefetch::{AHEAD, prefetch_all};
 
 /// The width of a store. Narrower instruction sets take two.
 pub(super) const VECTOR: usize = 32;
@@ -10,7 +11,7 @@ pub(super) const VECTOR: usize = 32;
 /// The shortest stretch that [`copy`] takes.
 pub(super) const LONG: usize = 4 * VECTOR;
 
-pub(super) const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Copies `N` bytes from `offset`, in as few instructions as the enclosing function's level allows.
 #[inline(always)]
@@ -39,11 +40,9 @@ pub(super) unsafe fn copy(at: Place, len: usize) {
     unsafe { copy_asking::<false>(at, len) }
 }
 
-/// As [`copy`]. If it `ASKS`, it prefetches the destination a little ahead, and past its end: by themselves
-/// stores fetch too late to hide the wait for a far cache.
+/// As [`copy`]. If it `ASKS`, it prefetches the destination a little ahead, and past its end.
 #[inline(always)]
 pub(super) unsafe fn copy_asking<const ASKS: bool>(at: Place, len: usize) {
-    const AHEAD: usize = 1 << 10;
     // SAFETY: every piece lies within the `len` bytes.
     unsafe {
         let mut done = at.dst.addr().wrapping_neg() % VECTOR;
@@ -52,9 +51,7 @@ pub(super) unsafe fn copy_asking<const ASKS: bool>(at: Place, len: usize) {
         }
         while done + LONG <= len {
             if ASKS {
-                (0..LONG)
-                    .step_by(CACHE_LINE)
-                    .for_each(|line| crate::prefetch(at.dst.wrapping_add(done + AHEAD + line)));
+                prefetch_all(at.dst.wrapping_add(done + AHEAD), LONG);
             }
             vectors::<{ LONG / VECTOR }>(at, done);
             done += LONG;

@@ -9,13 +9,14 @@
 //! | block | a part of the nearest cache | built from units once, and copied wherever it repeats | `kernel`, `line` |
 //! | schedule | all | the order of the blocks, and their sharing among threads | `schedule` |
 //!
-//! A unit that is short and comes round many times needs no table, as its shuffles fit the registers: `woven`.
-//! A copy whose source runs along other loops than its destination goes by tiles instead: `transpose`.
+//! Short runs that do not repeat need no table, as their shuffles fit the registers: `network`. A copy whose source
+//! runs along other loops than its destination, far enough on both sides, goes by larger squares: `transpose`.
 
 mod kernel;
 mod line;
 mod moves;
 pub(crate) mod nest;
+mod network;
 mod schedule;
 mod shuffle;
 #[cfg(test)]
@@ -24,13 +25,12 @@ pub(crate) mod tiles;
 mod transpose;
 pub(crate) mod turn;
 mod unit;
-mod woven;
 
 use axten_tensor_core::{CopyAxis, CopyPlan};
 use kernel::Kernel;
+pub(crate) use line::CACHE_LINE;
 use nest::{Axis, Nest, Place};
 use transpose::Transpose;
-use woven::Woven;
 
 use crate::machine::LAST_CACHE;
 use crate::parallel;
@@ -62,7 +62,8 @@ enum Method {
     Moves,
     Shuffle,
     Transpose,
-    Weave,
+    /// With so many vectors.
+    Network(usize),
 }
 
 impl Task<'_> {
@@ -102,7 +103,7 @@ pub unsafe fn planned(plan: &CopyPlan, width: usize, src: *const u8, frozen: boo
 
 /// The loops around a plan's run, and the run's bytes.
 #[inline(always)]
-fn split_run(plan: &CopyPlan, width: usize) -> (&[CopyAxis], usize) {
+pub(crate) fn split_run(plan: &CopyPlan, width: usize) -> (&[CopyAxis], usize) {
     match plan.axes() {
         [outer @ .., CopyAxis { len, src: 1, dst: 1 }] => (outer, len * width),
         axes => (axes, width),
@@ -143,13 +144,10 @@ unsafe fn by_best_method(task: &Task<'_>) -> Method {
             schedule::execute(task, None);
             return Method::Bytes;
         }
-        let weave = |budget| {
-            let execute = |loops: &[Axis], woven: Woven<'_>| {
-                schedule::execute(&Task { loops, ..*task }, Some(Kernel::Weave(woven)))
-            };
-            Woven::with(task, budget, execute).map(|()| Method::Weave)
-        };
-        if let Some(method) = Transpose::try_copy(task, &|budget| weave(Some(budget))).or_else(|| weave(None)) {
+        // Where the source repeats, the schedule builds a block once and copies it.
+        let repeats = task.loops.iter().any(|axis| axis.repeats());
+        let by_network = || network::try_copy(task);
+        if let Some(method) = Transpose::try_copy(task, &by_network).or_else(|| (!repeats).then(by_network)?) {
             return method;
         }
         if Kernel::with_shuffle(task, |kernel| schedule::execute(task, Some(kernel))) {

@@ -7,12 +7,16 @@ use super::line::{self, LONG, VECTOR, piece};
 use super::nest::{Axis, Place};
 use super::unit::{Block, Unit};
 use crate::VectorLevel;
+use crate::prefetch::{AHEAD, prefetch_all};
 
 /// Enough runs in a unit to hide the loops around it.
 const MOST_RUNS: usize = 64;
 
 /// A unit of long runs is kept well below a block.
 const MOST_BYTES: usize = 2048;
+
+/// A source of this size is outside the cores' own caches.
+const FAR: usize = 1 << 20;
 
 /// The longest run that the C library is sure to copy with vectors.
 const BY_LIBRARY: usize = 2048;
@@ -57,6 +61,8 @@ pub(super) struct Moves {
     /// The highest address of a unit's source at which all its runs can be loaded with their next
     /// power of two of bytes. It is 0 unless they may also be stored so, each over the start of the next.
     last_roomy: usize,
+    /// The step to the next unit, if the runs are too far apart for the processor to foresee.
+    next: Option<Axis>,
 }
 
 impl Moves {
@@ -73,7 +79,9 @@ impl Moves {
         let reach = offsets.iter().fold(0, |most, &offset| most.max(offset)) as usize + run.next_power_of_two();
         let end = overruns.then(|| task.readable_end()).flatten();
         let last_roomy = end.map_or(0, |end| end.addr().saturating_sub(reach));
-        Self { unit, run, spacing, runs_per_row: unit.row / run, offsets, last_roomy }
+        let is_far = run >= VECTOR && task.total > FAR && loops[loops.len() - 1].src.unsigned_abs() > run + AHEAD;
+        let next = is_far.then(|| unit.step(loops));
+        Self { unit, run, spacing, runs_per_row: unit.row / run, offsets, last_roomy, next }
     }
 
     /// Copies a block; see [`Unit::for_each`].
@@ -91,6 +99,9 @@ impl Moves {
                 _ => {}
             }
             with_mover!(self.run, copy => unit.for_each(block, origin, #[inline(always)] |at, done| {
+                if let Some(next) = self.next {
+                    self.ask_for(at.along(next, 1).src, offsets);
+                }
                 let first = done * runs_per_row;
                 let mut at = at.offset(0, first as isize * spacing);
                 for &src in offsets.get_unchecked(first..) {
@@ -99,6 +110,11 @@ impl Moves {
                 }
             }));
         }
+    }
+
+    #[inline(never)]
+    fn ask_for(&self, unit: *const u8, offsets: &[isize]) {
+        offsets.iter().for_each(|&src| prefetch_all(unit.wrapping_offset(src), self.run));
     }
 
     /// Copies each run with one move of `N` bytes, but for a unit's last, which takes two of `HALF`.

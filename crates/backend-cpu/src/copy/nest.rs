@@ -76,6 +76,24 @@ impl Place {
     pub fn along(self, axis: Axis, steps: usize) -> Self {
         self.offset(axis.src.wrapping_mul(steps as isize), axis.dst.wrapping_mul(steps as isize))
     }
+
+    /// The same place, as two [`opaque`] numbers.
+    #[inline(always)]
+    pub fn opaque(self) -> Self {
+        Self { src: self.src.map_addr(opaque), dst: self.dst.map_addr(opaque) }
+    }
+}
+
+/// `number`, with where it came from hidden from the compiler. That otherwise gives each of a loop's many addresses
+/// a variable of its own, runs out of registers, and spends more on updating them than on the copy.
+#[inline(always)]
+pub(super) fn opaque(mut number: usize) -> usize {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction in it.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) number, options(nomem, nostack, preserves_flags));
+    }
+    number
 }
 
 /// A position in a nest, which moves through it in order without dividing.

@@ -7,13 +7,14 @@ use std::cmp::Reverse;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
 use super::Task;
 use super::kernel::Kernel;
 use super::line::{self, CACHE_LINE, LONG};
 use super::nest::{Axis, Cursor, Nest, Place};
 use super::unit::{Block, Unit};
+use crate::machine::with_vectors;
 use crate::{VectorLevel, parallel};
 
 /// The size of a block: with its copy, half of a 32 KiB cache. The last of an axis may be up to twice this.
@@ -70,7 +71,9 @@ pub(super) unsafe fn execute(task: &Task<'_>, kernel: Option<Kernel<'_>>) {
     let schedule = Schedule::new(task, level, kernel, blocks);
     let blocks = schedule.blocks.iter().map(|axis| axis.len).product();
     // SAFETY: the blocks make up the task, and share no byte of the destination.
-    parallel::for_each_range(blocks, schedule.work, |range| unsafe { dispatch!(level, _ => schedule.copy(range)) });
+    parallel::for_each_range(blocks, schedule.work, |range| unsafe {
+        with_vectors!(level, _simd => schedule.copy(range))
+    });
 }
 
 impl<'a> Schedule<'a> {
@@ -92,7 +95,7 @@ impl<'a> Schedule<'a> {
         let work =
             if loops[..=cut].iter().any(|axis| axis.repeats()) { task.total } else { task.total.saturating_mul(2) };
         let (chunks_at, teams) = order(&loops[..cut], chunks, work, blocks);
-        let dense_row = dense.filter(|_| kernel.is_none_or(Kernel::is_dense)).map(|_| row);
+        let dense_row = dense.map(|_| row);
         Self { task, level, kernel, cut, chunk, dense_row, blocks, chunks_at, teams, work }
     }
 

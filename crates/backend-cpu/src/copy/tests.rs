@@ -46,9 +46,9 @@ fn every_method_agrees_with_a_naive_copy() {
     let rng = &mut Rng::with_seed(1);
     let levels = VectorLevel::available();
     let mut taken = BTreeMap::new();
-    for case in 0..2500 {
+    for case in 0..12_000 {
         let (width, level) = (1usize << rng.u8(..5), levels[case % levels.len()]);
-        let (most, disorder, repeats) = (1 << rng.u8(10..18), rng.u8(..4) * 4, rng.bool());
+        let (most, disorder, repeats) = (1 << rng.u8(10..18), rng.u8(..4) * 4, rng.u8(..3) == 0);
         let shape = shape(rng, most / width);
         let (from, to) = (layout(rng, &shape, disorder, repeats), layout(rng, &shape, disorder / 4, false));
         let axes = from.axes().zip(to.strides()).map(|((len, src), &dst)| CopyAxis { len, src, dst });
@@ -72,7 +72,8 @@ fn every_method_agrees_with_a_naive_copy() {
         assert!(dst == expected, "case {case}: {method:?} at {level:?}, width {width}, streams {streams}: {plan:?}");
         *taken.entry((method, streams)).or_insert(0) += 1;
     }
-    for method in [Method::Bytes, Method::Moves, Method::Shuffle, Method::Transpose, Method::Weave] {
+    let networks = [1, 2, 4, 8, 16].map(Method::Network);
+    for method in [Method::Bytes, Method::Moves, Method::Shuffle, Method::Transpose].into_iter().chain(networks) {
         for streams in [false, true] {
             assert!(taken.get(&(method, streams)) >= Some(&10), "{method:?} is hardly tested: {taken:?}");
         }

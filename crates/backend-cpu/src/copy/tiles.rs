@@ -5,17 +5,18 @@ use std::mem::MaybeUninit;
 use super::nest::{Axis, Cursor, Nest, Place};
 use crate::parallel;
 
-/// The bytes of scratch memory that each thread has for its tiles.
+/// The most bytes of scratch memory that a thread takes from its stack.
 pub(crate) const SCRATCH: usize = 128 << 10;
 
 #[repr(align(64))]
-struct Scratch(MaybeUninit<[u8; SCRATCH]>);
+struct Scratch<const BYTES: usize>(MaybeUninit<[u8; BYTES]>);
 
-/// Calls `body` with the start and the loops of each box, and scratch memory, on as many threads as `work` merits.
+/// Calls `body` with the start and the loops of each box, and `BYTES` of scratch memory, on as many threads as `work`
+/// merits.
 ///
 /// `sizes` has a box's length along each of `loops`; the last box along a loop may be shorter.
 #[inline]
-pub(crate) fn for_each_tile(
+pub(crate) fn for_each_tile<const BYTES: usize>(
     loops: &[Axis],
     sizes: &[usize],
     origin: Place,
@@ -25,7 +26,7 @@ pub(crate) fn for_each_tile(
     let mut tiles = Nest::new();
     tiles.extend(loops.iter().zip(sizes).map(|(axis, &size)| axis.in_steps_of(size, axis.len.div_ceil(size))));
     parallel::for_each_range(tiles.iter().map(|axis| axis.len).product(), work, |range| {
-        let mut scratch = Scratch(MaybeUninit::uninit());
+        let mut scratch = Scratch::<BYTES>(MaybeUninit::uninit());
         let mut tile = Nest::new();
         tile.extend(loops.iter().copied());
         let mut cursor = Cursor::new(&tiles, origin);
@@ -38,6 +39,11 @@ pub(crate) fn for_each_tile(
             cursor.advance();
         }
     });
+}
+
+/// The size of the boxes that share `total` evenly among the threads that `work` merits, each no larger than `most`.
+pub(crate) fn shared_size(total: usize, most: usize, work: usize) -> usize {
+    total.div_ceil(total.div_ceil(most).next_multiple_of(parallel::threads_for(work)))
 }
 
 /// The length of boxes that cut `len` evenly, each no longer than `most`, and a multiple of `step` if `most` is.

@@ -7,35 +7,35 @@
 
 use arrayvec::ArrayVec;
 use axten_tensor_core::MAX_RANK;
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Level;
 
 use super::line::{self, CACHE_LINE, VECTOR};
 use super::moves::with_mover;
 use super::nest::{Axis, Nest, Place};
 use super::tiles::{SCRATCH, even_size, for_each_tile};
-use super::turn::{self, Source};
+use super::turn::{self, CROWDED, Source};
 use super::{Method, Task};
 use crate::VectorLevel;
+use crate::machine::with_vectors;
 
 /// The most bytes in a tile. Long rows and lines gain more than leaving the first cache loses.
 const TILE: usize = 64 << 10;
 
+/// A small copy has about this many tiles, so that threads can share them evenly.
+const FEW_TILES: usize = 8;
+
 /// The most rows, and the most columns.
 const MOST: usize = 512;
-
-/// A tile that needs no buffer may be larger, and has long rows, which the processor fetches ahead.
-const DIRECT_TILE: usize = 256 << 10;
-const DIRECT_ROW: usize = 2 << 10;
 
 /// With fewer rows or columns than this, byte shuffles are quicker.
 const LEAST: usize = 5;
 
-/// From this length a run uses its cache lines well in any order.
-const LONGEST_RUN: usize = 48;
+/// A copy up to this size stays in a core's own caches, where runs longer than half a vector do well in any order.
+const NEAR: usize = 512 << 10;
 
-/// The instructions for each line that is shorter than a vector, and for each row that is shorter than half of one.
-const THIN_LINE: usize = 11;
-const THIN_ROW: usize = 6;
+/// A tile with shorter lines or rows than these, in bytes, spends most of its time on starting them.
+const THIN_LINE: usize = 64;
+const THIN_ROW: usize = 32;
 
 /// Bytes up to this far apart are turned in registers, gaps and all. Wider elements are as quick one by one.
 const MOST_SPREAD: usize = 4;
@@ -53,9 +53,6 @@ pub(super) struct Transpose<'a> {
     sizes: &'a mut [usize],
     rows: Side<'a>,
     columns: Side<'a>,
-    /// Where the rows that are evenly spaced in the destination are too few, a line has several
-    /// segments of that many. This is where each starts.
-    segments: &'a mut Starts,
     /// The lines of the buffer for each column. Short gaps between the columns are turned too, and then left there.
     spread: usize,
 }
@@ -74,11 +71,13 @@ impl Route {
         let Task { loops, run, .. } = *task;
         // Lines that crowd a few sets of the cache are slow to fetch, and so are written past it well before they
         // fill it.
-        let is_crowded = first.dst % 1024 == 0;
-        let is_plain = first.src.unsigned_abs() == run && loops[loops.len() - 1].dst == run as isize;
+        let is_crowded = first.dst % CROWDED == 0;
+        let is_plain = loops[loops.len() - 1].dst == run as isize
+            && turn::has_squares(run, VECTOR, Axis { src: first.src.abs(), ..first })
+            && 2 * first.len.next_multiple_of(turn::lanes(run)) <= 3 * first.len;
         if task.streams || is_crowded && line::CAN_STREAM && task.total > task.cache / 3 {
             Self::Streamed
-        } else if is_plain && !is_crowded && turn::has_squares_in_place(run) && first.len * run >= VECTOR / 2 {
+        } else if is_plain && !is_crowded {
             Self::Direct
         } else {
             Self::Buffered
@@ -99,30 +98,31 @@ struct Side<'a> {
 }
 
 impl Transpose<'_> {
-    /// Runs `task`, if it is a transpose. One whose tiles are too thin to fill the registers is first offered to
-    /// `instead`, with about how many instructions each vector would take here.
+    /// Runs `task`, if it is a transpose. One whose tiles are thin, or would be turned one run at a time, is first
+    /// offered to `instead`.
     ///
     /// # Safety
     ///
     /// The task stays within its source and destination, and no one else touches what it writes.
     #[inline]
-    pub unsafe fn try_copy(task: &Task<'_>, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
+    pub unsafe fn try_copy(task: &Task<'_>, instead: &dyn Fn() -> Option<Method>) -> Option<Method> {
         let (run, inner) = (task.run, task.loops.len() - 1);
         let moving = (0..=inner).filter(|&index| !task.loops[index].repeats());
         let first = moving.min_by_key(|&index| task.loops[index].src.unsigned_abs())?;
         let step = task.loops[first].src.unsigned_abs();
-        let crosses = run <= LONGEST_RUN && first != inner && !task.loops[inner].repeats() && step < CACHE_LINE;
+        let longest = if task.total > NEAR { CACHE_LINE - 1 } else { VECTOR / 2 };
+        let crosses = run <= longest && first != inner && !task.loops[inner].repeats() && step < CACHE_LINE;
         // SAFETY: the caller's promises carry over.
         crosses.then(|| unsafe { Self::plan_and_copy(task, task.loops[first], instead) })?
     }
 
     /// The plan is built in place, as it is too large to move.
     #[inline(never)]
-    unsafe fn plan_and_copy(task: &Task<'_>, first: Axis, instead: &dyn Fn(usize) -> Option<Method>) -> Option<Method> {
+    unsafe fn plan_and_copy(task: &Task<'_>, first: Axis, instead: &dyn Fn() -> Option<Method>) -> Option<Method> {
         let (run, step) = (task.run, first.src.unsigned_abs());
-        let mut tables: [Starts; 3] = [Starts::new(), Starts::new(), Starts::new()];
-        tables.iter_mut().for_each(|table| table.push(0));
-        let [rows, columns, segments] = &mut tables;
+        let (rows, columns) = (&mut Starts::new(), &mut Starts::new());
+        rows.push(0);
+        columns.push(0);
         let (mut loops, mut sizes) = (Nest::new(), ArrayVec::<_, MAX_RANK>::new());
         loops.extend(task.loops.iter().copied());
         sizes.extend(task.loops.iter().map(|_| 1));
@@ -132,18 +132,15 @@ impl Transpose<'_> {
             loops: &mut loops,
             origin: task.origin,
             sizes: &mut sizes,
-            segments,
             spread: 1,
         };
         if run == 1 && step <= MOST_SPREAD && task.readable_end().is_some() {
             plan.spread = step;
         }
         let route = Route::of(task, first);
-        let buffered = (task.total / 4).clamp(TILE / 4, TILE) / (run * plan.spread);
-        let (room, square) = match route {
-            Route::Direct if task.total >= 8 * DIRECT_TILE => (DIRECT_TILE / run, MOST.min(DIRECT_ROW / run)),
-            _ => (buffered, 1 << buffered.ilog2().div_ceil(2)),
-        };
+        let room = (task.total / FEW_TILES).clamp(TILE / FEW_TILES, TILE) / (run * plan.spread);
+        // Memory takes long lines better than long rows.
+        let square = 1 << (room.ilog2() / 2 - u32::from(route == Route::Streamed && run == 1));
         // Both sides may want the same loop, so whichever is shorter chooses next.
         let (mut rows_grow, mut columns_grow) = (true, true);
         while rows_grow || columns_grow {
@@ -156,40 +153,22 @@ impl Transpose<'_> {
             }
         }
         let (rows, columns) = (plan.rows.starts.len(), plan.columns.starts.len());
-        let few_rows = (rows * run < VECTOR).then(|| THIN_LINE * VECTOR / (rows * run));
-        let few_columns = (columns * run * plan.spread < VECTOR / 2).then(|| THIN_ROW * VECTOR / (columns * run));
-        if let Some(method) = few_rows.max(few_columns).and_then(instead) {
+        let is_thin = rows * run < THIN_LINE || columns * run < THIN_ROW;
+        // A network comes back to each cache line more often than a square does.
+        let is_crowded =
+            [first.dst, task.loops[task.loops.len() - 1].src].iter().any(|pitch| pitch % (CROWDED / 2) == 0);
+        let is_uneven = step != run || !run.is_power_of_two();
+        if (is_thin || is_uneven && !is_crowded)
+            && let Some(method) = instead()
+        {
             return Some(method);
         }
         if rows.min(columns) < LEAST.min(VECTOR / run).max(2) {
             return None;
         }
-        plan.add_segments((buffered / columns.max(turn::lanes(run))).min(MOST));
         // SAFETY: the caller's promises carry over.
-        unsafe {
-            plan.execute(
-                task,
-                if few_rows.is_some() && route == Route::Direct { Route::Buffered } else { route },
-                first.len,
-            )
-        };
+        unsafe { plan.execute(task, route, first.len) };
         Some(Method::Transpose)
-    }
-
-    /// Adds any free loops to the rows, so that a tile is worth its overhead.
-    fn add_segments(&mut self, most: usize) {
-        for (index, axis) in self.loops.iter().enumerate().rev() {
-            if (self.rows.loops | self.columns.loops) & 1 << index == 0 {
-                if self.rows.starts.len() * 4 > most {
-                    return;
-                }
-                self.sizes[index] = self.rows.add(index, axis.len, axis.src, most);
-                repeat(self.segments, self.sizes[index], axis.dst);
-            }
-            if self.rows.loops & 1 << index != 0 && self.sizes[index] < axis.len {
-                return;
-            }
-        }
     }
 
     /// Adds the loop that continues the columns in the source. Returns whether another may follow.
@@ -227,88 +206,56 @@ impl Transpose<'_> {
         let last_row = self.rows.starts.iter().fold(0, |most, &start| most.max(start));
         let reach = (last_row + self.columns.reach()) as usize + VECTOR;
         let last_roomy = task.readable_end().map_or(0, |end| end.addr().saturating_sub(reach));
-        let is_far = route == Route::Streamed && self.rows.starts[1].unsigned_abs() > 4 * CACHE_LINE;
-        for_each_tile(self.loops, self.sizes, self.origin, task.total.saturating_mul(3), |at, tile, buffer| {
-            let source =
-                Source { run: task.run, rows: self.rows.within(tile), is_roomy: at.src.addr() <= last_roomy, is_far };
-            let columns = self.columns.within(tile);
-            // SAFETY: this is one tile of the task, and no other shares a byte of its destination.
-            unsafe {
-                if route != Route::Direct
-                    || !dispatch!(level, simd => self.in_place(simd, at, source, columns, neighbours))
-                {
-                    dispatch!(level, simd => self.through(simd, at, buffer, source, columns, route));
-                }
-            }
-        });
-    }
-
-    /// The segments of a tile with so many rows, and the rows of each.
-    fn segments(&self, rows: usize) -> (&[isize], usize) {
-        let each = (self.rows.starts.len() / self.segments.len()).min(rows);
-        (&self.segments[..rows / each], each)
-    }
-
-    /// Turns a tile straight into the destination, each segment of each group of evenly spaced lines by itself.
-    /// Returns false, having done nothing, unless those are at least one square wide and high.
-    #[inline(always)]
-    unsafe fn in_place<S: Simd>(
-        &self,
-        simd: S,
-        at: Place,
-        source: Source<'_>,
-        columns: &[isize],
-        group: usize,
-    ) -> bool {
-        let (Source { run, rows, .. }, (segments, each)) = (source, self.segments(source.rows.len()));
-        let lines = Axis { len: group.min(columns.len()), src: run as isize, dst: self.columns.starts[1] };
-        if lines.len * run < VECTOR / 2 || each * run < VECTOR {
-            return false;
-        }
-        for (rows, &segment) in rows.chunks(each).zip(segments) {
-            for (nth, &column) in columns.iter().enumerate().step_by(lines.len) {
-                // SAFETY: the lines are the destination's own, and nothing past them is written.
+        for_each_tile::<SCRATCH>(
+            self.loops,
+            self.sizes,
+            self.origin,
+            task.total.saturating_mul(3),
+            |at, tile, buffer| {
+                let source =
+                    Source { run: task.run, rows: self.rows.within(tile), is_roomy: at.src.addr() <= last_roomy };
+                let columns = self.columns.within(tile);
+                let lines =
+                    Axis { len: neighbours.min(columns.len()), src: self.columns.step, dst: self.columns.starts[1] };
+                // SAFETY: this is one tile of the task, and no other shares a byte of its destination.
                 unsafe {
-                    turn::tile_in_place(simd, run, rows, at.offset((nth * run) as isize, segment + column), lines)
-                };
-            }
-        }
-        true
+                    if route != Route::Direct || !turn::has_squares(task.run, source.rows.len(), lines) {
+                        return with_vectors!(level, _simd => self.through(level, at, buffer, source, columns, route));
+                    }
+                    for (nth, &column) in columns.iter().enumerate().step_by(lines.len) {
+                        turn::tile(level, source, at.offset((nth * task.run) as isize, column), lines);
+                    }
+                }
+            },
+        );
     }
 
     /// Turns a tile into `buffer`, and copies its lines from there.
     #[inline(always)]
-    unsafe fn through<S: Simd>(
+    unsafe fn through(
         &self,
-        simd: S,
+        level: Level,
         at: Place,
         buffer: *mut u8,
         source: Source<'_>,
         columns: &[isize],
         route: Route,
     ) {
-        // Padding is at most three vectors a line. A direct tile comes only if it is thin.
+        // Padding is at most three vectors a line.
         const { assert!(TILE + 3 * MOST * VECTOR <= SCRATCH) };
         let Source { run, rows, .. } = source;
-        let (segments, per_segment) = self.segments(rows.len());
-        let len = per_segment * run;
+        let len = rows.len() * run;
         // An odd number of vectors keeps the lines in different sets of the cache.
         let pitch = ((rows.len() - 1) * run + run.next_power_of_two()).next_multiple_of(VECTOR) | VECTOR;
         let (count, step) = ((columns.len() - 1) * self.spread + 1, self.columns.step / self.spread as isize);
         let turned = Axis { len: count, src: step, dst: pitch as isize };
-        let lines = Lines {
-            at: Place { src: buffer, ..at },
-            columns,
-            inner: self.columns.longest,
-            pitch: pitch * self.spread,
-            segments,
-            len,
-        };
+        let lines =
+            Lines { at: Place { src: buffer, ..at }, columns, inner: self.columns.longest, pitch: pitch * self.spread };
         // SAFETY: the tile's elements are there on both sides, and the buffer has `pitch` for each line.
         unsafe {
-            turn::tile(simd, source, Place { dst: buffer, ..at }, turned);
+            turn::tile(level, source, Place { dst: buffer, ..at }, turned);
             if self.rows.step != run as isize {
-                let along = Axis { len: per_segment, src: run as isize, dst: self.rows.step };
+                let along = Axis { len: rows.len(), src: run as isize, dst: self.rows.step };
                 with_mover!(run, copy => lines.for_each(#[inline(always)] |at| along.for_each(at, copy)));
             } else if route == Route::Streamed && len >= line::LONG {
                 lines.for_each(|at| line::stream(at, len));
@@ -328,9 +275,6 @@ struct Lines<'a> {
     /// As [`Side::longest`].
     inner: Axis,
     pitch: usize,
-    segments: &'a [isize],
-    /// The bytes of a segment.
-    len: usize,
 }
 
 impl Lines<'_> {
@@ -340,20 +284,12 @@ impl Lines<'_> {
         let Axis { len, src: skip, dst } = self.inner;
         let (skip, pitch) = (skip as usize, self.pitch as isize);
         let inner = Axis { len: len.min(self.columns.len() / skip), src: skip as isize * pitch, dst };
-        for (index, &segment) in self.segments.iter().enumerate() {
-            let at = self.at.offset((index * self.len) as isize, segment);
-            for first in (0..self.columns.len()).step_by(inner.len * skip) {
-                for column in first..first + skip {
-                    inner.for_each(at.offset(column as isize * pitch, self.columns[column]), copy);
-                }
+        for first in (0..self.columns.len()).step_by(inner.len * skip) {
+            for column in first..first + skip {
+                inner.for_each(self.at.offset(column as isize * pitch, self.columns[column]), copy);
             }
         }
     }
-}
-
-/// Makes `starts` `count` times as long, with each copy `stride` further on.
-fn repeat(starts: &mut Starts, count: usize, stride: isize) {
-    (0..starts.len() * (count - 1)).for_each(|before| starts.push(starts[before] + stride));
 }
 
 impl Side<'_> {
@@ -365,8 +301,10 @@ impl Side<'_> {
     /// Adds as much of a loop as keeps it within `most`, and returns how much that is.
     fn add(&mut self, index: usize, len: usize, stride: isize, most: usize) -> usize {
         let known = self.starts.len();
-        let size = even_size(len, most / known, if known == 1 { 16 } else { 1 });
-        repeat(self.starts, size, stride);
+        let size = even_size(len, most / known, if known == 1 { VECTOR } else { 1 });
+        for shift in (1..size as isize).map(|step| step * stride) {
+            (0..known).for_each(|first| self.starts.push(self.starts[first] + shift));
+        }
         self.loops |= 1 << index;
         if size > self.longest.len && self.longest.len < LONG_LOOP {
             self.longest = Axis { len: size, src: known as isize, dst: stride };

@@ -1,13 +1,15 @@
-//! Turning one tile: each row of the source becomes a column of a buffer.
+//! Turning one tile: each row of the source becomes a column of some lines.
 
 use std::mem::MaybeUninit;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u8x32, u16x8, u32x4, u64x2};
+use fearless_simd::{Level, u8x16, u8x32, u16x8, u32x4, u64x2};
 
 use super::line::{self, CACHE_LINE, VECTOR};
 use super::moves::with_mover;
-use super::nest::{Axis, Place};
+use super::nest::{Axis, Place, opaque};
+use crate::machine::with_vectors;
+use crate::prefetch;
 
 const HALF: usize = VECTOR / 2;
 
@@ -21,12 +23,25 @@ const STAGED_ROWS: [isize; VECTOR] = {
     starts
 };
 
-/// So many crowded rows can be asked for ahead, and not evict each other.
-const ROWS_AHEAD: usize = 4;
+/// Rows that are a multiple of this apart fall in one set of the nearest cache, which holds so many.
+const SET_PITCH: usize = 4 << 10;
+const WAYS: usize = 8;
+
+/// Rows or lines that are a multiple of this apart crowd a few sets.
+pub(super) const CROWDED: isize = 1 << 10;
 
 /// The runs in half a vector, which is the side of a square that is turned in registers.
 pub(super) fn lanes(run: usize) -> usize {
     if run.is_power_of_two() && run <= HALF { HALF / run } else { 1 }
+}
+
+/// Whether a tile is turned in whole squares, and so writes nothing but its own runs.
+pub(super) fn has_squares(run: usize, rows: usize, columns: Axis) -> bool {
+    run.is_power_of_two()
+        && run <= HALF
+        && columns.src == run as isize
+        && columns.len * run >= HALF
+        && rows * run >= VECTOR
 }
 
 /// The source of a tile.
@@ -37,17 +52,22 @@ pub(super) struct Source<'a> {
     pub rows: &'a [isize],
     /// Whether half a vector may be loaded from the start of any row, however short.
     pub is_roomy: bool,
-    /// Whether the rows are outside the near caches, and too far apart for the processor to foresee.
-    pub is_far: bool,
 }
 
 /// Writes run `c` of each row `r` to place `r` of the line at `at.dst + c * columns.dst`.
 ///
 /// # Safety
 ///
-/// Those runs may be read. There are at least [`lanes`] lines, and each may be written up to the next whole vector.
+/// Those runs may be read. Unless the tile [`has_squares`], there are at least [`lanes`] lines, and each may be written
+/// up to the next whole vector.
+#[inline(never)]
+pub(super) unsafe fn tile(level: Level, source: Source<'_>, at: Place, columns: Axis) {
+    // SAFETY: the caller's promises carry over.
+    with_vectors!(level, simd => unsafe { tile_with(simd, source, at, columns) });
+}
+
 #[inline(always)]
-pub(super) unsafe fn tile<S: Simd>(simd: S, source: Source<'_>, at: Place, columns: Axis) {
+unsafe fn tile_with<S: Simd>(simd: S, source: Source<'_>, at: Place, columns: Axis) {
     let Source { run, rows, is_roomy, .. } = source;
     // SAFETY: the caller's promises carry over.
     unsafe {
@@ -102,92 +122,67 @@ unsafe fn by_moves<const N: usize>(source: Source<'_>, at: Place, columns: Axis)
     }
 }
 
-/// Takes `2 * N` rows at a time, half of them in each half of `N` vectors.
+/// Takes `2 * N` rows at a time, half of them in each half of `N` vectors. Partial squares are moved back to end where
+/// the tile does.
 #[inline(always)]
 unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at: Place, columns: Axis) {
-    let (rows, width) = (source.rows, columns.len.max(N));
-    let bytes = width * HALF / N;
+    let (mut rows, columns) = (source.rows, Axis { len: columns.len.max(N), ..columns });
+    // Past the last of too few rows the first is read again, into the padding of the lines.
+    let mut padded = [[0; N]; 2];
+    if rows.len() < 2 * N {
+        padded.as_flattened_mut()[..rows.len()].copy_from_slice(rows);
+        rows = padded.as_flattened();
+    }
+    let (bytes, last) = (columns.len * HALF / N, rows.len() - 2 * N);
     // Rows that fall in the same few sets of the cache would evict each other between squares.
-    let is_crowded = (N >= 8 || source.is_far)
-        && rows.len() > 1
-        && rows[1] % 2048 == 0
-        && (line::LONG..=STAGED_ROW).contains(&bytes);
+    let is_crowded =
+        2 * N > WAYS && rows[1] % (SET_PITCH * WAYS / N) as isize == 0 && (line::LONG..=STAGED_ROW).contains(&bytes);
+    // Where fewer are crowded, those that were asked for would evict those in use.
+    let asks = is_crowded || rows[1] % CROWDED != 0;
     let mut staged = MaybeUninit::<[[u8; STAGED_ROW]; VECTOR]>::uninit();
     let staged = staged.as_mut_ptr().cast::<u8>();
-    let ask_for = |row: isize| {
-        (0..bytes)
-            .step_by(CACHE_LINE)
-            .for_each(|offset| crate::prefetch(at.src.wrapping_offset(row + offset as isize)));
-    };
-    let mut padded = [[rows[0]; N]; 2];
-    for first in (0..rows.len()).step_by(2 * N) {
-        // Past the last row the first is read again, into the padding of the lines.
-        let starts = rows.get(first..first + 2 * N).unwrap_or_else(|| {
-            padded.as_flattened_mut()[..rows.len() - first].copy_from_slice(&rows[first..]);
-            padded.as_flattened()
+    for first in (0..rows.len()).step_by(2 * N).map(|first| first.min(last)) {
+        let (mut starts, mut to) = (&rows[first..][..2 * N], at.offset(0, (first * HALF / N) as isize));
+        // After the last rows, the next tile usually goes on where this one ends.
+        let next = asks.then(|| match first < last {
+            true => (at.src, &rows[last.min(first + 2 * N)..][..2 * N]),
+            false => (at.src.wrapping_offset(rows[rows.len() - 1] + rows[1]), &rows[..2 * N]),
         });
-        if source.is_far && !is_crowded {
-            rows.iter().skip(first + 2 * N).take(2 * N).for_each(|&next| ask_for(next));
-        }
-        let (at, columns) = (at.offset(0, (first * HALF / N) as isize), Axis { len: width, ..columns });
         // SAFETY: these are rows of the tile. A staged one is long enough for `line::copy`, and fits its place.
         unsafe {
-            if !is_crowded {
-                squares::<S, N>(simd, starts, at, columns);
-                continue;
-            }
-            for (row, (&start, &line)) in (first..).zip(starts.iter().zip(&STAGED_ROWS)) {
-                if let Some(&next) = rows.get(row + ROWS_AHEAD) {
-                    ask_for(next);
+            if is_crowded {
+                for (&start, &line) in starts.iter().zip(&STAGED_ROWS) {
+                    line::copy(Place { src: at.src.offset(start), dst: staged.offset(line) }, bytes);
                 }
-                line::copy(Place { src: at.src.offset(start), dst: staged.offset(line) }, bytes);
+                (starts, to.src) = (&STAGED_ROWS[..2 * N], staged);
             }
-            // Here the rows' places are constants, and so need no registers.
-            squares::<S, N>(simd, &STAGED_ROWS[..2 * N], Place { src: staged, ..at }, columns);
+            squares::<S, N>(simd, starts, to, columns, next);
         }
     }
 }
 
-/// Whether [`tile_in_place`] takes such runs. Single bytes need more rows at once than there are registers for.
-pub(super) fn has_squares_in_place(run: usize) -> bool {
-    matches!(run, 2 | 4 | 8 | 16)
-}
-
-/// As [`tile`], straight into lines that have no room to spare. The tile is at least one square wide and high.
+/// Turns `2 * N` rows of at least `N` runs into one vector of each line. Each square asks for as much of the `next` rows
+/// as it takes of these, since the processor does not foresee so many short streams.
 #[inline(always)]
-pub(super) unsafe fn tile_in_place<S: Simd>(simd: S, run: usize, rows: &[isize], at: Place, columns: Axis) {
-    // SAFETY: the caller's promises carry over.
-    unsafe {
-        match run {
-            2 => in_place::<S, 8>(simd, rows, at, columns),
-            4 => in_place::<S, 4>(simd, rows, at, columns),
-            8 => in_place::<S, 2>(simd, rows, at, columns),
-            _ => in_place::<S, 1>(simd, rows, at, columns),
-        }
-    }
-}
-
-/// Partial squares are moved back to end where the tile does.
-#[inline(always)]
-unsafe fn in_place<S: Simd, const N: usize>(simd: S, rows: &[isize], at: Place, columns: Axis) {
-    for first in (0..rows.len()).step_by(2 * N) {
-        let first = first.min(rows.len() - 2 * N);
-        // SAFETY: these are rows of the tile, and a vector of each line.
-        unsafe { squares::<S, N>(simd, &rows[first..][..2 * N], at.offset(0, (first * HALF / N) as isize), columns) };
-    }
-}
-
-/// Turns `2 * N` rows of at least `N` runs into one vector of each line.
-#[inline(always)]
-unsafe fn squares<S: Simd, const N: usize>(simd: S, rows: &[isize], at: Place, columns: Axis) {
+unsafe fn squares<S: Simd, const N: usize>(
+    simd: S,
+    rows: &[isize],
+    at: Place,
+    columns: Axis,
+    next: Option<(*const u8, &[isize])>,
+) {
+    const IN_LINE: usize = CACHE_LINE / HALF;
     // A copy can stay in registers, where the table would be loaded again after every store.
     let mut starts = [[0; N]; 2];
     starts.as_flattened_mut().copy_from_slice(rows);
-    for column in (0..columns.len).step_by(N) {
-        // A last, partial square is moved back to end where the rows do.
-        let at = at.along(Axis { src: (HALF / N) as isize, ..columns }, column.min(columns.len - N));
+    for nth in 0..columns.len.div_ceil(N) {
+        if let Some((origin, rows)) = next {
+            let (line, first) = (origin.wrapping_add(nth / IN_LINE * CACHE_LINE), nth % IN_LINE * 2 * N / IN_LINE);
+            rows[first..][..N.div_ceil(2)].iter().for_each(|&row| prefetch(line.wrapping_offset(row)));
+        }
+        let at = at.along(Axis { src: (HALF / N) as isize, ..columns }, (nth * N).min(columns.len - N));
         // SAFETY: each load is `N` runs of one row, and each store is `2 * N` runs of one line.
-        unsafe { square::<S, N>(simd, at, starts.as_flattened(), columns.dst) };
+        unsafe { square::<S, N>(simd, at.opaque(), starts.as_flattened(), columns.dst) };
     }
 }
 
@@ -206,13 +201,24 @@ unsafe fn square<S: Simd, const N: usize>(simd: S, at: Place, starts: &[isize], 
         if N == 1 {
             return store(at.dst, rows[0]);
         }
-        half_square::<S, N, 0>(&rows, at.dst, pitch);
-        half_square::<S, N, 1>(&rows, at.dst.offset(pitch * (N / 2) as isize), pitch);
+        let line = store_lines::<S, N>(half_square::<S, N, 0>(&rows), at.dst, pitch);
+        store_lines::<S, N>(half_square::<S, N, 1>(&rows), line, pitch);
     }
 }
 
 #[inline(always)]
-unsafe fn half_square<S: Simd, const N: usize, const SIDE: usize>(rows: &[u8x32<S>; N], lines: *mut u8, pitch: isize) {
+unsafe fn store_lines<S: Simd, const N: usize>(vectors: [u8x32<S>; 8], mut line: *mut u8, pitch: isize) -> *mut u8 {
+    for &vector in &vectors[..N / 2] {
+        // SAFETY: the caller names `N / 2` lines.
+        unsafe { store(line, vector) };
+        line = line.wrapping_offset(pitch).map_addr(opaque);
+    }
+    line
+}
+
+/// The first or the last `N / 2` vectors of the transposes of two squares, one in each half of `rows`.
+#[inline(always)]
+pub(super) fn half_square<S: Simd, const N: usize, const SIDE: usize>(rows: &[u8x32<S>; N]) -> [u8x32<S>; 8] {
     let mut vectors = [rows[0]; 8];
     for (row, vector) in vectors[..N / 2].iter_mut().enumerate() {
         *vector = interleave::<S, N>(rows[row], rows[row + N / 2])[SIDE];
@@ -220,10 +226,7 @@ unsafe fn half_square<S: Simd, const N: usize, const SIDE: usize>(rows: &[u8x32<
     for _ in 1..N.ilog2() {
         vectors = round::<S, N>(vectors);
     }
-    for (line, &vector) in vectors[..N / 2].iter().enumerate() {
-        // SAFETY: the caller names `N / 2` lines.
-        unsafe { store(lines.offset(line as isize * pitch), vector) };
-    }
+    vectors
 }
 
 #[inline(always)]

@@ -37,6 +37,14 @@ impl Unit {
         self.group * self.row
     }
 
+    /// The step from most units to the next.
+    pub fn step(self, loops: &[Axis]) -> Axis {
+        match loops[..=self.split] {
+            [.., outer, own] if own.len < 2 * self.group => outer,
+            _ => loops[self.split].in_steps_of(self.group, 1),
+        }
+    }
+
     /// Its own loops, innermost first.
     #[inline(always)]
     pub fn loops(self, loops: &[Axis]) -> impl Iterator<Item = Axis> + Clone {
