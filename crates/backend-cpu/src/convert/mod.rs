@@ -1,19 +1,23 @@
 //! Copies that change the dtype.
 //!
-//! Only contiguous rows are cast. Where a side is not contiguous, the copy engine moves one tile at
+//! Only contiguous rows are cast. Where the sides have none in common, the copy engine moves one tile at
 //! a time through a buffer in the cache, so the memory is still passed over once.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 pub(crate) mod rows;
 mod singles;
+#[cfg(test)]
+mod tests;
 
 use arrayvec::ArrayVec;
-use axten_tensor_core::{CopyPlan, DType, MAX_RANK};
+use axten_tensor_core::{CopyAxis, CopyPlan, DType, MAX_RANK};
 pub(crate) use rows::Caster;
 
 use crate::VectorLevel;
 use crate::copy;
 use crate::copy::nest::{Axis, Cursor, Nest, Place};
-use crate::copy::tiles::{SCRATCH, even_size, for_each_tile};
+use crate::copy::tiles::{SCRATCH, even_size, for_each_tile, shared_size};
 
 /// The bytes of each buffer. A tile must be large enough to pay for the engine's tables.
 const BUFFER: usize = SCRATCH / 2;
@@ -25,7 +29,7 @@ const LONG_ROW: usize = 32;
 const FEW: usize = 64;
 
 /// The source bytes that a tile keeps together, whatever the destination's order.
-const SOURCE_LINE: usize = 256;
+const SOURCE_LINE: usize = 512;
 
 /// # Safety
 ///
@@ -37,18 +41,29 @@ pub(crate) unsafe fn planned(
     frozen: bool,
     (dst, to): (*mut u8, DType),
 ) {
+    let mut loops = Nest::new();
+    loops.extend(plan.axes().iter().map(|axis| Axis::in_bytes(axis, from.size(), to.size())));
+    let origin = Place::of(plan, (src, from.size()), (dst, to.size()));
+    // A narrower integer is the low bytes of a wider one, and the copy engine picks those as it goes.
+    if (from.is_integer() || from == DType::Bool)
+        && to.is_integer()
+        && (to.size() == from.size()
+            || to.size() < from.size() && !has_long_rows(plan) && cfg!(target_endian = "little"))
+    {
+        // SAFETY: the caller's promises carry over.
+        return unsafe { copy::nested(&loops, to.size(), origin, frozen) };
+    }
     let level = VectorLevel::current();
     let cast = Cast { caster: Caster::new(from, to, level), from: from.size(), to: to.size(), frozen };
-    let mut loops = Nest::new();
-    loops.extend(plan.axes().iter().map(|axis| Axis::in_bytes(axis, cast.from, cast.to)));
-    let origin = Place::of(plan, (src, cast.from), (dst, cast.to));
     // SAFETY: the tiles make up the plan, and share no element of the destination.
     unsafe {
         if plan.numel() <= FEW {
-            return cast.rows(origin, &loops);
+            return cast.rows(origin, plan);
         }
-        let work = plan.numel().saturating_mul(cast.from + cast.to);
-        for_each_tile(&loops, &cast.tile_sizes(&loops), origin, work, |at, tile, scratch| {
+        let passes = if has_long_rows(plan) { 1 } else { 3 };
+        let work = plan.numel().saturating_mul(passes * (cast.from + cast.to) + cast.caster.work());
+        let most = shared_size(plan.numel(), BUFFER / cast.from.max(cast.to), work);
+        for_each_tile::<SCRATCH>(&loops, &cast.tile_sizes(&loops, most), origin, work, |at, tile, scratch| {
             level.scope(|| cast.tile(at, tile, scratch))
         });
     }
@@ -63,10 +78,9 @@ struct Cast {
 }
 
 impl Cast {
-    /// A few whole lines of the source, and then as much as fits in the destination's order.
-    fn tile_sizes(&self, loops: &[Axis]) -> ArrayVec<usize, MAX_RANK> {
+    /// A few whole lines of the source, and then as much as `most` elements allow in the destination's order.
+    fn tile_sizes(&self, loops: &[Axis], most: usize) -> ArrayVec<usize, MAX_RANK> {
         let mut sizes: ArrayVec<_, _> = loops.iter().map(|_| 1).collect();
-        let most = BUFFER / self.from.max(self.to);
         let mut count = 1;
         loop {
             let open = (0..loops.len()).filter(|&index| sizes[index] == 1 && !loops[index].repeats());
@@ -85,29 +99,65 @@ impl Cast {
         sizes
     }
 
+    /// The engine moves the elements while they are narrow, if the other side has rows.
     unsafe fn tile(&self, at: Place, tile: &[Axis], scratch: *mut u8) {
-        let inner = tile[tile.len() - 1];
-        // SAFETY: the caller names a tile.
+        let (before, after) = (scratch, scratch.wrapping_add(BUFFER));
+        let (from, to) = (self.from as isize, self.to as isize);
+        let with = |packed: &[isize], set: &dyn Fn(&mut Axis, isize), loops: &mut Nest| {
+            loops.clear();
+            loops.extend(tile.iter().copied());
+            loops.iter_mut().zip(packed).for_each(|(axis, &stride)| set(axis, stride));
+        };
+        let loops = &mut Nest::new();
+        // SAFETY: a tile fits each buffer, and each step writes what the next one reads.
         unsafe {
-            if self.is_row(inner) && inner.len >= LONG_ROW {
-                self.rows(at, tile)
-            } else {
-                self.staged(at, tile, scratch)
+            if self.try_rows(at, tile) {
+                return;
+            }
+            let scatter = |packed: &[isize], loops: &mut Nest| {
+                with(packed, &|axis, stride| axis.src = stride * to, loops);
+                copy::nested(loops, self.to, Place { src: after, ..at }, true);
+            };
+            if to < from {
+                let packed = packed_strides(tile, |axis| axis.src);
+                with(&packed, &|axis, stride| axis.dst = stride * to, loops);
+                if self.try_rows(Place { dst: after, ..at }, loops) {
+                    return scatter(&packed, loops);
+                }
+            }
+            let packed = packed_strides(tile, |axis| axis.dst);
+            with(&packed, &|axis, stride| axis.dst = stride * from, loops);
+            let mut src = at.src;
+            if loops.iter().any(|axis| axis.len > 1 && axis.src != axis.dst) {
+                copy::nested(loops, self.from, Place { dst: before, ..at }, self.frozen);
+                src = before;
+            }
+            with(&packed, &|axis, stride| axis.src = stride * from, loops);
+            if !self.try_rows(Place { src, ..at }, loops) {
+                self.caster.cast(Place { src, dst: after }, tile.iter().map(|axis| axis.len).product());
+                scatter(&packed, loops);
             }
         }
     }
 
-    fn is_row(&self, axis: Axis) -> bool {
-        axis.src == self.from as isize && axis.dst == self.to as isize
+    /// Casts `loops` and returns true, if they merge into long rows.
+    unsafe fn try_rows(&self, at: Place, loops: &[Axis]) -> bool {
+        let (mut plan, [from, to]) = (CopyPlan::default(), [self.from, self.to].map(usize::ilog2));
+        let axes = loops.iter().map(|axis| CopyAxis { len: axis.len, src: axis.src >> from, dst: axis.dst >> to });
+        let has_rows = plan.set(0, 0, axes) && has_long_rows(&plan);
+        if has_rows {
+            // SAFETY: the caller names these elements. No loop is turned, so the plan starts at `at`.
+            unsafe { self.rows(at, &plan) };
+        }
+        has_rows
     }
 
     /// Casts each row where it lies, or each element if there are no rows.
-    unsafe fn rows(&self, at: Place, loops: &[Axis]) {
-        let (outer, len) = match loops {
-            [outer @ .., inner] if self.is_row(*inner) => (outer, inner.len),
-            _ => (loops, 1),
-        };
-        let mut cursor = Cursor::new(outer, at);
+    unsafe fn rows(&self, at: Place, plan: &CopyPlan) {
+        let (axes, len) = copy::split_run(plan, 1);
+        let mut outer = Nest::new();
+        outer.extend(axes.iter().map(|axis| Axis::in_bytes(axis, self.from, self.to)));
+        let mut cursor = Cursor::new(&outer, at);
         loop {
             // SAFETY: the caller names these elements.
             unsafe { self.caster.cast(cursor.place(), len) };
@@ -116,31 +166,15 @@ impl Cast {
             }
         }
     }
+}
 
-    unsafe fn staged(&self, at: Place, tile: &[Axis], scratch: *mut u8) {
-        let (before, after) = (scratch, scratch.wrapping_add(BUFFER));
-        // The tile's loops into a contiguous buffer, and out of one.
-        let (mut gather, mut scatter, mut count) = (Nest::new(), Nest::new(), 1);
-        for axis in tile.iter().rev().filter(|axis| axis.len > 1) {
-            let (src, dst) = (count * self.from as isize, count * self.to as isize);
-            gather.insert(0, Axis { dst: src, ..*axis });
-            scatter.insert(0, Axis { src: dst, ..*axis });
-            count *= axis.len as isize;
-        }
-        let is_packed = |loops: &[Axis]| loops.iter().all(|axis| axis.src == axis.dst);
-        let row = Place {
-            src: if is_packed(&gather) { at.src } else { before },
-            dst: if is_packed(&scatter) { at.dst } else { after },
-        };
-        // SAFETY: a tile fits each buffer, and each step writes what the next one reads.
-        unsafe {
-            if row.src != at.src {
-                copy::nested(&gather, self.from, Place { dst: before, ..at }, self.frozen);
-            }
-            self.caster.cast(row, count as usize);
-            if row.dst != at.dst {
-                copy::nested(&scatter, self.to, Place { src: after, ..at }, false);
-            }
-        }
-    }
+fn has_long_rows(plan: &CopyPlan) -> bool {
+    copy::split_run(plan, 1).1 >= LONG_ROW
+}
+
+/// The strides, in elements, that leave no gaps in `tile` and keep its loops in the order of one `side`.
+fn packed_strides(tile: &[Axis], side: fn(&Axis) -> isize) -> ArrayVec<isize, MAX_RANK> {
+    let key = |nth: usize| (side(&tile[nth]).unsigned_abs().wrapping_sub(1), nth);
+    let inside = |nth: usize| (0..tile.len()).filter(move |&other| key(other) < key(nth));
+    (0..tile.len()).map(|nth| inside(nth).map(|other| tile[other].len as isize).product()).collect()
 }

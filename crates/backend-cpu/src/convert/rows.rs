@@ -28,15 +28,34 @@ pub(crate) enum Caster {
 
 impl Caster {
     pub fn new(from: DType, to: DType, level: VectorLevel) -> Self {
-        let widen = || with_element!(from, A => singles::widen::<A>(level));
-        let narrow = || with_element!(to, B => singles::narrow::<B>(level));
+        let by_hand = |_from, _to| {
+            #[cfg(target_arch = "x86_64")]
+            return level.simd().as_avx2().and_then(|_| super::avx2::row(_from, _to));
+            #[cfg(not(target_arch = "x86_64"))]
+            None
+        };
+        if let Some(cast) = by_hand(from, to) {
+            return Self::Direct(cast);
+        }
+        let widen =
+            || by_hand(from, DType::F32).unwrap_or_else(|| with_element!(from, A => singles::widen::<A>(level)));
+        let narrow = || by_hand(DType::F32, to).unwrap_or_else(|| with_element!(to, B => singles::narrow::<B>(level)));
         match (from, to) {
+            (DType::F16 | DType::BF16, DType::Bool) => Self::Direct(row::<singles::IsNotZero>(level)),
             (DType::F32, _) if is_narrow_float(to) => Self::Direct(narrow()),
             (_, DType::F32) if is_narrow_float(from) => Self::Direct(widen()),
             _ if is_narrow_float(from) || is_narrow_float(to) => {
                 Self::ThroughSingle { widen: widen(), narrow: narrow(), from: from.size(), to: to.size() }
             }
             _ => Self::Direct(with_element!(from, A => with_element!(to, B => plain::<A, B>(level)))),
+        }
+    }
+
+    /// About what the arithmetic for one element costs, as bytes that could be written in that time.
+    pub fn work(self) -> usize {
+        match self {
+            Self::Direct(_) => 3,
+            Self::ThroughSingle { .. } => 10,
         }
     }
 
@@ -77,6 +96,19 @@ pub(super) trait Rule {
     type To;
 
     fn apply(value: Self::From) -> Self::To;
+
+    /// As arguments, the slices are known to be apart.
+    #[inline(always)]
+    fn apply_all(src: &[Self::From], dst: &mut [MaybeUninit<Self::To>]) {
+        map(src, dst, Self::apply);
+    }
+}
+
+#[inline(always)]
+fn map<A: Copy, B>(src: &[A], dst: &mut [MaybeUninit<B>], rule: impl Fn(A) -> B) {
+    for (dst, &src) in dst.iter_mut().zip(src) {
+        dst.write(rule(src));
+    }
 }
 
 /// The loop for a rule, in the widest vectors that it is built for.
@@ -95,15 +127,8 @@ pub(super) fn row<R: Rule>(_level: VectorLevel) -> Row {
 
 #[inline(always)]
 pub(super) unsafe fn each<R: Rule>(at: Place, len: usize) {
-    /// As arguments, the slices are known to be apart.
-    #[inline(always)]
-    fn apply_all<R: Rule>(src: &[R::From], dst: &mut [MaybeUninit<R::To>]) {
-        for (dst, &src) in dst.iter_mut().zip(src) {
-            dst.write(R::apply(src));
-        }
-    }
     // SAFETY: the caller names these elements, and the sides are apart.
-    unsafe { apply_all::<R>(from_raw_parts(at.src.cast(), len), from_raw_parts_mut(at.dst.cast(), len)) }
+    unsafe { R::apply_all(from_raw_parts(at.src.cast(), len), from_raw_parts_mut(at.dst.cast(), len)) }
 }
 
 /// The loop for the core's own rule. Pairs with a narrow float do not come here, and so are not built.
@@ -131,6 +156,31 @@ impl<A: Element, B: Element> Rule for Plain<A, B> {
             value.cast()
         }
     }
+
+    /// Vectors convert floats to no integer but `i32`. Most fit that, so for the others each block is tested first.
+    #[inline(always)]
+    fn apply_all(src: &[A], dst: &mut [MaybeUninit<B>]) {
+        const BLOCK: usize = 256;
+        if const { !A::DTYPE.is_float() || !matches!(B::DTYPE, DType::I64 | DType::U64 | DType::U32) } {
+            return map(src, dst, Self::apply);
+        }
+        macro_rules! by_blocks {
+            ($float:ty) => {
+                for (src, dst) in src.chunks(BLOCK).zip(dst.chunks_mut(BLOCK)) {
+                    let (low, high) =
+                        (if B::DTYPE == DType::I64 { i32::MIN } else { -1 } as $float, i32::MAX as $float);
+                    let fits = |value: $float| (value > low) & (value < high);
+                    if src.iter().fold(true, |all, &value| all & fits(value.cast())) {
+                        // SAFETY: each is within the range of an `i32`.
+                        map(src, dst, |value| unsafe { value.cast::<$float>().to_int_unchecked::<i32>() }.cast());
+                    } else {
+                        map(src, dst, Self::apply);
+                    }
+                }
+            };
+        }
+        if const { A::DTYPE.size() == 8 } { by_blocks!(f64) } else { by_blocks!(f32) }
+    }
 }
 
 /// A float as an integer of at most 32 bits. It is what `as` gives, in a form that can be vectorised.
@@ -144,9 +194,7 @@ fn saturate<A: Element, B: Element>(value: A) -> B {
             let value = if value > low as $float { value } else { low as $float };
             let value = if value < $high { value } else { $high };
             // SAFETY: it is within the range of an `i32`, whose bounds this float holds exactly.
-            let whole = unsafe { value.to_int_unchecked::<i32>() };
-            // This changes nothing, but lets the compiler narrow with the instructions that saturate.
-            whole.max(low as i32).min(high as i32)
+            unsafe { value.to_int_unchecked::<i32>() }
         }};
     }
     match B::DTYPE {

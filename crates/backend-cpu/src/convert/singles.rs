@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use axten_tensor_core::{DType, Element, f16};
 
-use super::rows::{Plain, Row, Rule, plain, row};
+use super::rows::{Plain, Row, Rule, each, plain, row};
 use crate::VectorLevel;
 
 const SIGN: u32 = 1 << 31;
@@ -16,10 +16,8 @@ const MANTISSA: u32 = f32::MANTISSA_DIGITS - 1;
 /// The loop from `A` to `f32`, which is exact or rounds to odd.
 pub(super) fn widen<A: Element>(level: VectorLevel) -> Row {
     match const { A::DTYPE } {
-        #[cfg(target_arch = "x86_64")]
-        DType::F16 if level.simd().as_avx2().is_some() => f16c::widen,
-        DType::F16 => row::<Plain<f16, f32>>(level),
-        DType::BF16 => row::<FromBrain>(level),
+        DType::F16 => each::<Plain<f16, f32>>,
+        DType::BF16 => each::<FromBrain>,
         DType::F8E4M3 => row::<FromByte<3>>(level),
         DType::F8E5M2 => row::<FromByte<2>>(level),
         _ if const { A::DTYPE.size() < 4 } => plain::<A, f32>(level),
@@ -30,13 +28,24 @@ pub(super) fn widen<A: Element>(level: VectorLevel) -> Row {
 /// The loop from `f32` to `B`.
 pub(super) fn narrow<B: Element>(level: VectorLevel) -> Row {
     match const { B::DTYPE } {
-        #[cfg(target_arch = "x86_64")]
-        DType::F16 if level.simd().as_avx2().is_some() => f16c::narrow,
-        DType::F16 => row::<Plain<f32, f16>>(level),
-        DType::BF16 => row::<ToBrain>(level),
+        DType::F16 => each::<Plain<f32, f16>>,
+        DType::BF16 => each::<ToBrain>,
         DType::F8E4M3 => row::<ToByte<3>>(level),
         DType::F8E5M2 => row::<ToByte<2>>(level),
         _ => plain::<f32, B>(level),
+    }
+}
+
+/// From either float of two bytes to `bool`, which needs no single.
+pub(super) struct IsNotZero;
+
+impl Rule for IsNotZero {
+    type From = u16;
+    type To = bool;
+
+    #[inline(always)]
+    fn apply(bits: u16) -> bool {
+        bits << 1 != 0
     }
 }
 
@@ -151,110 +160,5 @@ impl<const STORED: u32> Rule for ToByte<STORED> {
         let number = if size < power(extra_bias(STORED) + 1) { tiny } else { normal };
         let (most, nan) = if STORED == 2 { (0x7c, 0x7e | size.to_bits() >> lost & 1) } else { (0x7e, 0x7f) };
         (sign | if value.is_nan() { nan } else { number.min(most) }) as u8
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod f16c {
-    use std::arch::x86_64::{
-        __m256, _MM_FROUND_TO_NEAREST_INT, _mm_loadu_si128, _mm_storeu_si128, _mm256_cvtph_ps, _mm256_cvtps_ph,
-        _mm256_loadu_ps, _mm256_set_m128i, _mm256_storeu_ps, _mm256_storeu_si256,
-    };
-
-    use axten_tensor_core::f16;
-
-    use super::Plain;
-    use crate::convert::rows::each;
-    use crate::copy::nest::Place;
-
-    const LANES: usize = size_of::<__m256>() / size_of::<f32>();
-
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn widen(mut at: Place, len: usize) {
-        // SAFETY: each step takes eight elements within the row, and `each` takes the rest.
-        unsafe {
-            for _ in 0..len / LANES {
-                _mm256_storeu_ps(at.dst.cast(), _mm256_cvtph_ps(_mm_loadu_si128(at.src.cast())));
-                at = at.offset(16, 32);
-            }
-            each::<Plain<f16, f32>>(at, len % LANES);
-        }
-    }
-
-    /// The processor does not fetch far enough ahead for a source that is read twice as fast as the rest.
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn narrow(mut at: Place, len: usize) {
-        const AHEAD: usize = 2 << 10;
-        // SAFETY: each step takes eight or sixteen elements within the row, and `each` takes the rest.
-        unsafe {
-            let convert = |src: *const u8| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(src.cast()));
-            for _ in 0..len / (2 * LANES) {
-                crate::prefetch(at.src.wrapping_add(AHEAD));
-                _mm256_storeu_si256(at.dst.cast(), _mm256_set_m128i(convert(at.src.add(32)), convert(at.src)));
-                at = at.offset(64, 32);
-            }
-            if len % (2 * LANES) >= LANES {
-                _mm_storeu_si128(at.dst.cast(), convert(at.src));
-                at = at.offset(32, 16);
-            }
-            each::<Plain<f32, f16>>(at, len % LANES);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use axten_tensor_core::{Scalar, with_element};
-    use fastrand::Rng;
-
-    use super::*;
-    use crate::convert::Caster;
-    use crate::copy::nest::Place;
-
-    /// Random bits, and then most of the low ones all cleared or all set, so that ties and their neighbours are common.
-    fn values<A: Element>(rng: &mut Rng) -> Vec<A> {
-        let width = size_of::<A>().min(8) as u32 * 8;
-        let mut word = |nth: u64| {
-            let low = (1 << rng.u32(..width)) - 1;
-            let bits = rng.u64(..) >> (64 - width) >> if A::DTYPE.is_integer() { rng.u32(..width) } else { 0 };
-            // Doubles are drawn near the range of singles, where their casts differ.
-            let near = f64::from(f32::from_bits(bits as u32)).to_bits() ^ bits >> 35;
-            let bits = if width == 64 && !A::DTYPE.is_integer() && !nth.is_multiple_of(8) { near } else { bits };
-            let bits = [bits, bits & !low, bits | low, bits & !low | 1][rng.usize(..4)];
-            if width <= 16 { nth } else { [bits, !bits][rng.usize(..2)] }
-        };
-        let mut value = |nth| {
-            let bytes = word(nth).to_le_bytes().repeat(2);
-            A::from_scalar(Scalar::from_bytes(&bytes[..size_of::<A>()], A::DTYPE).unwrap_or(Scalar::Bool(true)))
-        };
-        (0..1 << width.min(16)).map(&mut value).collect()
-    }
-
-    #[test]
-    fn every_rule_gives_what_the_core_does() {
-        let narrow = [DType::F16, DType::BF16, DType::F8E4M3, DType::F8E5M2];
-        let pairs = DType::ALL.into_iter().flat_map(|from| narrow.map(|to| (from, to)));
-        for (from, to) in pairs.chain(narrow.map(|from| (from, DType::F32))) {
-            let (src, scalars): (Vec<u128>, Vec<Scalar>) = with_element!(from, A => {
-                let values = values::<A>(&mut Rng::with_seed(1));
-                let mut aligned = vec![0; values.len()];
-                // SAFETY: a `u128` has the room and the alignment for any element.
-                unsafe { aligned.as_mut_ptr().cast::<A>().copy_from(values.as_ptr(), values.len()) };
-                (aligned, values.into_iter().map(axten_tensor_core::Cast::to_scalar).collect())
-            });
-            for level in VectorLevel::available() {
-                let mut dst = vec![0u32; src.len()];
-                let at = Place { src: src.as_ptr().cast(), dst: dst.as_mut_ptr().cast() };
-                // SAFETY: both have room for that many.
-                unsafe { Caster::new(from, to, level).cast(at, src.len()) };
-                let bytes: Vec<u8> = dst.into_iter().flat_map(u32::to_ne_bytes).collect();
-                for (given, got) in scalars.iter().zip(bytes.chunks(to.size())) {
-                    let expected = &given.cast_to_bytes(to)[..to.size()];
-                    let is_nan = |bytes| Scalar::from_bytes(bytes, to).is_ok_and(|value| value.cast::<f64>().is_nan());
-                    let agree = got == expected || is_nan(got) && is_nan(expected);
-                    assert!(agree, "{given:?} from {from} to {to} at {level:?}: {got:x?}, not {expected:x?}");
-                }
-            }
-        }
     }
 }
