@@ -66,7 +66,8 @@ unsafe fn cast<A: Element, B: Element>(at: Place, len: usize) {
             if from > to {
                 prefetch_all(src.wrapping_add(AHEAD), STEP * from);
             }
-            prefetch_all(dst.wrapping_add(AHEAD), STEP * to);
+            // Past the row's end may be lines that another thread is writing.
+            prefetch_all(at.dst.wrapping_add((done * to + AHEAD).min((len - STEP) * to)), STEP * to);
             let eight = |nth: usize| load::<A, B>(src.add(8 * nth * from));
             store::<A, B>(dst.cast(), [eight(0), eight(1), eight(2), eight(3)]);
         };

@@ -17,7 +17,7 @@ pub(crate) use rows::Caster;
 use crate::VectorLevel;
 use crate::copy;
 use crate::copy::nest::{Axis, Cursor, Nest, Place};
-use crate::copy::tiles::{SCRATCH, even_size, for_each_tile, shared_size};
+use crate::copy::tiles::{SCRATCH, dealt_size, even_size, for_each_tile, shared_size};
 
 /// The bytes of each buffer. A tile must be large enough to pay for the engine's tables.
 const BUFFER: usize = SCRATCH / 2;
@@ -44,12 +44,10 @@ pub(crate) unsafe fn planned(
     let mut loops = Nest::new();
     loops.extend(plan.axes().iter().map(|axis| Axis::in_bytes(axis, from.size(), to.size())));
     let origin = Place::of(plan, (src, from.size()), (dst, to.size()));
+    let has_rows = copy::split_run(plan, 1).1 >= LONG_ROW;
     // A narrower integer is the low bytes of a wider one, and the copy engine picks those as it goes.
-    if (from.is_integer() || from == DType::Bool)
-        && to.is_integer()
-        && (to.size() == from.size()
-            || to.size() < from.size() && !has_long_rows(plan) && cfg!(target_endian = "little"))
-    {
+    let keeps_low_bytes = (from.is_integer() || from == DType::Bool) && to.is_integer() && to.size() <= from.size();
+    if keeps_low_bytes && (to.size() == from.size() || !has_rows && cfg!(target_endian = "little")) {
         // SAFETY: the caller's promises carry over.
         return unsafe { copy::nested(&loops, to.size(), origin, frozen) };
     }
@@ -58,13 +56,17 @@ pub(crate) unsafe fn planned(
     // SAFETY: the tiles make up the plan, and share no element of the destination.
     unsafe {
         if plan.numel() <= FEW {
-            return cast.rows(origin, plan);
+            cast.try_rows(origin, &loops, 1);
+            return;
         }
-        let passes = if has_long_rows(plan) { 1 } else { 3 };
+        // Rows that are cast where they lie take one pass, and no buffer.
+        let (passes, bytes) = if has_rows { (1, 4 * BUFFER) } else { (3, BUFFER) };
         let work = plan.numel().saturating_mul(passes * (cast.from + cast.to) + cast.caster.work());
-        let most = shared_size(plan.numel(), BUFFER / cast.from.max(cast.to), work);
-        for_each_tile::<SCRATCH>(&loops, &cast.tile_sizes(&loops, most), origin, work, |at, tile, scratch| {
-            level.scope(|| cast.tile(at, tile, scratch))
+        let sizes = cast.tile_sizes(&loops, shared_size(plan.numel(), bytes / cast.from.max(cast.to), work), work);
+        for_each_tile::<SCRATCH>(&loops, &sizes, origin, work, |at, tile, scratch| {
+            if !cast.try_rows(at, tile, if has_rows { 1 } else { LONG_ROW }) {
+                level.scope(|| cast.staged(at, tile, scratch));
+            }
         });
     }
 }
@@ -79,7 +81,7 @@ struct Cast {
 
 impl Cast {
     /// A few whole lines of the source, and then as much as `most` elements allow in the destination's order.
-    fn tile_sizes(&self, loops: &[Axis], most: usize) -> ArrayVec<usize, MAX_RANK> {
+    fn tile_sizes(&self, loops: &[Axis], most: usize, work: usize) -> ArrayVec<usize, MAX_RANK> {
         let mut sizes: ArrayVec<_, _> = loops.iter().map(|_| 1).collect();
         let mut count = 1;
         loop {
@@ -96,11 +98,12 @@ impl Cast {
             *size = even_size(axis.len, most / count, LONG_ROW).max(*size);
             count *= *size;
         }
+        sizes[0] = dealt_size(loops[0].len, sizes[0], LONG_ROW / 2, work);
         sizes
     }
 
     /// The engine moves the elements while they are narrow, if the other side has rows.
-    unsafe fn tile(&self, at: Place, tile: &[Axis], scratch: *mut u8) {
+    unsafe fn staged(&self, at: Place, tile: &[Axis], scratch: *mut u8) {
         let (before, after) = (scratch, scratch.wrapping_add(BUFFER));
         let (from, to) = (self.from as isize, self.to as isize);
         let with = |packed: &[isize], set: &dyn Fn(&mut Axis, isize), loops: &mut Nest| {
@@ -111,9 +114,6 @@ impl Cast {
         let loops = &mut Nest::new();
         // SAFETY: a tile fits each buffer, and each step writes what the next one reads.
         unsafe {
-            if self.try_rows(at, tile) {
-                return;
-            }
             let scatter = |packed: &[isize], loops: &mut Nest| {
                 with(packed, &|axis, stride| axis.src = stride * to, loops);
                 copy::nested(loops, self.to, Place { src: after, ..at }, true);
@@ -121,7 +121,7 @@ impl Cast {
             if to < from {
                 let packed = packed_strides(tile, |axis| axis.src);
                 with(&packed, &|axis, stride| axis.dst = stride * to, loops);
-                if self.try_rows(Place { dst: after, ..at }, loops) {
+                if self.try_rows(Place { dst: after, ..at }, loops, LONG_ROW) {
                     return scatter(&packed, loops);
                 }
             }
@@ -133,43 +133,31 @@ impl Cast {
                 src = before;
             }
             with(&packed, &|axis, stride| axis.src = stride * from, loops);
-            if !self.try_rows(Place { src, ..at }, loops) {
+            if !self.try_rows(Place { src, ..at }, loops, LONG_ROW) {
                 self.caster.cast(Place { src, dst: after }, tile.iter().map(|axis| axis.len).product());
                 scatter(&packed, loops);
             }
         }
     }
 
-    /// Casts `loops` and returns true, if they merge into long rows.
-    unsafe fn try_rows(&self, at: Place, loops: &[Axis]) -> bool {
+    /// Casts `loops` where they lie and returns true, if they merge into rows of at least `least` elements.
+    unsafe fn try_rows(&self, at: Place, loops: &[Axis], least: usize) -> bool {
         let (mut plan, [from, to]) = (CopyPlan::default(), [self.from, self.to].map(usize::ilog2));
         let axes = loops.iter().map(|axis| CopyAxis { len: axis.len, src: axis.src >> from, dst: axis.dst >> to });
-        let has_rows = plan.set(0, 0, axes) && has_long_rows(&plan);
-        if has_rows {
-            // SAFETY: the caller names these elements. No loop is turned, so the plan starts at `at`.
-            unsafe { self.rows(at, &plan) };
+        if !plan.set(0, 0, axes) || copy::split_run(&plan, 1).1 < least {
+            return false;
         }
-        has_rows
-    }
-
-    /// Casts each row where it lies, or each element if there are no rows.
-    unsafe fn rows(&self, at: Place, plan: &CopyPlan) {
-        let (axes, len) = copy::split_run(plan, 1);
-        let mut outer = Nest::new();
+        let ((axes, len), mut outer) = (copy::split_run(&plan, 1), Nest::new());
         outer.extend(axes.iter().map(|axis| Axis::in_bytes(axis, self.from, self.to)));
         let mut cursor = Cursor::new(&outer, at);
         loop {
-            // SAFETY: the caller names these elements.
+            // SAFETY: the caller names these elements. No loop was turned, so the plan starts at `at`.
             unsafe { self.caster.cast(cursor.place(), len) };
             if !cursor.advance() {
-                return;
+                return true;
             }
         }
     }
-}
-
-fn has_long_rows(plan: &CopyPlan) -> bool {
-    copy::split_run(plan, 1).1 >= LONG_ROW
 }
 
 /// The strides, in elements, that leave no gaps in `tile` and keep its loops in the order of one `side`.

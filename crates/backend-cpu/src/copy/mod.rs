@@ -30,7 +30,6 @@ use axten_tensor_core::{CopyAxis, CopyPlan};
 use kernel::Kernel;
 pub(crate) use line::CACHE_LINE;
 use nest::{Axis, Nest, Place};
-use transpose::Transpose;
 
 use crate::machine::LAST_CACHE;
 use crate::parallel;
@@ -147,7 +146,7 @@ unsafe fn by_best_method(task: &Task<'_>) -> Method {
         // Where the source repeats, the schedule builds a block once and copies it.
         let repeats = task.loops.iter().any(|axis| axis.repeats());
         let by_network = || network::try_copy(task);
-        if let Some(method) = Transpose::try_copy(task, &by_network).or_else(|| (!repeats).then(by_network)?) {
+        if let Some(method) = transpose::try_copy(task, &by_network).or_else(|| (!repeats).then(by_network)?) {
             return method;
         }
         if Kernel::with_shuffle(task, |kernel| schedule::execute(task, Some(kernel))) {

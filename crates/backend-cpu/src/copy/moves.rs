@@ -7,6 +7,7 @@ use super::line::{self, LONG, VECTOR, piece};
 use super::nest::{Axis, Place};
 use super::unit::{Block, Unit};
 use crate::VectorLevel;
+use crate::machine::OWN_CACHE;
 use crate::prefetch::{AHEAD, prefetch_all};
 
 /// Enough runs in a unit to hide the loops around it.
@@ -14,9 +15,6 @@ const MOST_RUNS: usize = 64;
 
 /// A unit of long runs is kept well below a block.
 const MOST_BYTES: usize = 2048;
-
-/// A source of this size is outside the cores' own caches.
-const FAR: usize = 1 << 20;
 
 /// The longest run that the C library is sure to copy with vectors.
 const BY_LIBRARY: usize = 2048;
@@ -79,7 +77,7 @@ impl Moves {
         let reach = offsets.iter().fold(0, |most, &offset| most.max(offset)) as usize + run.next_power_of_two();
         let end = overruns.then(|| task.readable_end()).flatten();
         let last_roomy = end.map_or(0, |end| end.addr().saturating_sub(reach));
-        let is_far = run >= VECTOR && task.total > FAR && loops[loops.len() - 1].src.unsigned_abs() > run + AHEAD;
+        let is_far = run >= VECTOR && task.total > 2 * OWN_CACHE && loops[loops.len() - 1].src.unsigned_abs() > run + AHEAD;
         let next = is_far.then(|| unit.step(loops));
         Self { unit, run, spacing, runs_per_row: unit.row / run, offsets, last_roomy, next }
     }

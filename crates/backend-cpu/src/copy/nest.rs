@@ -43,6 +43,12 @@ impl Axis {
         }
     }
 
+    /// How far past its first step it goes in the source.
+    #[inline(always)]
+    pub fn forward_reach(self) -> isize {
+        (self.src * (self.len - 1) as isize).max(0)
+    }
+
     /// Whether the source stands still, so that each step writes the same again.
     #[inline(always)]
     pub fn repeats(self) -> bool {

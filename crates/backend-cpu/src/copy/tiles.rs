@@ -46,6 +46,16 @@ pub(crate) fn shared_size(total: usize, most: usize, work: usize) -> usize {
     total.div_ceil(total.div_ceil(most).next_multiple_of(parallel::threads_for(work)))
 }
 
+/// `size`, or less so that each thread has whole boxes of the outermost loop, which has `len` steps. Threads that write
+/// between each other pass a cache line back and forth at every border. It stays a multiple of `step`.
+pub(crate) fn dealt_size(len: usize, size: usize, step: usize, work: usize) -> usize {
+    let threads = parallel::threads_for(work);
+    if len < 2 * threads * step {
+        return size;
+    }
+    len.div_ceil(len.div_ceil(size).next_multiple_of(threads)).next_multiple_of(step).min(size)
+}
+
 /// The length of boxes that cut `len` evenly, each no longer than `most`, and a multiple of `step` if `most` is.
 pub(crate) fn even_size(len: usize, most: usize, step: usize) -> usize {
     if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(step).min(most) }

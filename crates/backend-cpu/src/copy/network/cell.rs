@@ -23,25 +23,37 @@ pub(super) struct Cell {
     /// The bytes that count in a load, from the first to the last; and those of a store, which has no gaps.
     pub span: usize,
     pub len: usize,
+    /// About how many instructions it takes for each run.
+    pub cost: f32,
     /// How many indices of each of the task's loops it has.
     extents: [u8; MAX_RANK],
 }
 
 impl Cell {
-    /// The cell that takes the fewest instructions for each run, and that number.
-    pub fn best(loops: &[Axis], run: usize) -> Option<(Self, f32)> {
+    /// The cell that takes the fewest instructions for each run, if that is within `budget`.
+    #[inline(always)]
+    pub fn best(loops: &[Axis], run: usize, mut budget: f32) -> Option<Self> {
         let mut near = ArrayVec::<_, MAX_RANK>::new();
         near.extend((0..loops.len()).filter(|&nth| loops[nth].src.unsigned_abs() + run <= WINDOW));
         near.sort_unstable_by_key(|&nth| loops[nth].src.unsigned_abs().wrapping_sub(1));
-        let sizes = [1, 2, 4, 8, 16].into_iter().take_while(|size| size * run <= WINDOW);
-        let cells = sizes.filter_map(|size| Self::new(loops, &near, run, size));
-        cells.map(|cell| (cell.cost(loops), cell)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(cost, cell)| (cell, cost))
+        let mut best = None;
+        for size in [1, 2, 4, 8, 16].into_iter().take_while(|size| size * run <= WINDOW) {
+            // Not even a full network of this size would do better.
+            if instructions(size, size, WINDOW) * run as f32 > budget * (size * WINDOW) as f32 {
+                continue;
+            }
+            if let Some(cell) = Self::new(loops, &near, run, size).filter(|cell| cell.cost < budget) {
+                (budget, best) = (cell.cost, Some(cell));
+            }
+        }
+        best
     }
 
     /// `near` lists the loops that step within a window of the source, finest first. A store is at least half full.
+    #[inline(always)]
     fn new(loops: &[Axis], near: &[usize], run: usize, size: usize) -> Option<Self> {
         let [chunk, loads, stores] = [const { Factors::new_const() }; 3];
-        let mut cell = Self { size, chunk, loads, stores, span: run, len: run, extents: [1; _] };
+        let mut cell = Self { size, chunk, loads, stores, span: run, len: run, cost: 0.0, extents: [1; _] };
         let (mut in_chunk, mut loads) = (quotient(WINDOW / size, run), size);
         for (nth, &axis) in loops.iter().enumerate().rev() {
             if axis.dst != cell.len as isize {
@@ -75,6 +87,10 @@ impl Cell {
             }
         }
         cell.stores.sort_unstable_by_key(|factor| factor.dst);
+        // A loop that is no multiple of the cell's extent has its end done twice.
+        let each = instructions(size, cell.stores.iter().map(|factor| factor.len).product(), cell.len);
+        let own = loops.iter().zip(&cell.extents).filter(|&(_, &extent)| extent > 1);
+        cell.cost = own.fold(each, |cost, (axis, &extent)| cost * axis.len.div_ceil(extent.into()) as f32 / axis.len as f32);
         Some(cell)
     }
 
@@ -104,16 +120,11 @@ impl Cell {
         }
         None
     }
+}
 
-    /// The instructions for each run. A loop that is no multiple of the cell's extent has its end done twice.
-    fn cost(&self, loops: &[Axis]) -> f32 {
-        let stores: usize = self.stores.iter().map(|factor| factor.len).product();
-        let pair = self.size * (4 + self.size.ilog2() as usize) + stores * if self.len == WINDOW { 5 } else { 6 } + 3;
-        let own = loops.iter().zip(self.extents).filter(|&(_, extent)| extent > 1);
-        own.fold(pair as f32 / 2.0, |cost, (axis, extent)| {
-            cost * axis.len.div_ceil(extent.into()) as f32 / axis.len as f32
-        })
-    }
+/// What one cell takes in a network of `size` vectors, with so many stores of `len` bytes. Two share each instruction.
+fn instructions(size: usize, stores: usize, len: usize) -> f32 {
+    (size * (4 + size.ilog2() as usize) + stores * if len == WINDOW { 5 } else { 6 } + 3) as f32 / 2.0
 }
 
 /// Of small numbers, which divide quicker.

@@ -10,8 +10,9 @@ use super::WINDOW;
 use super::cell::Cell;
 use super::wiring::{Store, Sweep, Wiring};
 use crate::copy::nest::{Axis, Place};
-use crate::copy::tiles::{even_size, shared_size};
+use crate::copy::tiles::{dealt_size, even_size, shared_size};
 use crate::copy::{CACHE_LINE, Task};
+use crate::machine::OWN_CACHE;
 
 /// The bytes that a tile writes, and those that it keeps together in the source.
 const TILE: usize = 64 << 10;
@@ -44,34 +45,45 @@ struct Stretch {
 }
 
 impl<'a> Grid<'a> {
+    /// One that is still to [`arrange`](Self::arrange), which is done in place since it is too large to move.
     #[inline(always)]
-    pub fn new(task: &Task<'_>, cell: &'a Cell, work: usize) -> Self {
+    pub fn new(task: &Task<'_>, cell: &'a Cell) -> Self {
         let continued = cell.continued(task.loops, task.run);
-        let mut grid = Self { cell, sizes: PerLoop::new(), order: PerLoop::new(), paired: 0, continued };
-        grid.choose_sizes(task.loops, shared_size(task.total, TILE, work) / task.run);
-        grid.choose_order(task.loops);
+        Self { cell, sizes: PerLoop::new(), order: PerLoop::new(), paired: 0, continued }
+    }
+
+    pub fn arrange(&mut self, task: &Task<'_>, work: usize) {
+        self.choose_sizes(task, work);
+        self.choose_order(task.loops);
         // Two full stores that are neighbours make one. An odd cell has no partner, and so is done twice.
-        let mut choices = continued.filter(|_| cell.len == WINDOW).into_iter().chain(grid.order.iter().copied());
-        let wastes_little = |&nth: &usize| grid.cells(nth).is_multiple_of(2) || grid.cells(nth) >= LONG_LOOP / 2;
-        grid.paired = choices.find(wastes_little).unwrap_or(grid.order[0]);
-        grid
+        let joined = self.continued.filter(|_| self.cell.len == WINDOW);
+        let wastes_little = |&nth: &usize| self.cells(nth).is_multiple_of(2) || self.cells(nth) >= LONG_LOOP / 2;
+        self.paired = joined.into_iter().chain(self.order.iter().copied()).find(wastes_little).unwrap_or(self.order[0]);
     }
 
     fn cells(&self, nth: usize) -> usize {
         self.sizes[nth].div_ceil(self.cell.extent(nth))
     }
 
-    /// Whole lines of the source, and then up to `most` runs in the destination's order. No tile is thinner than a cell.
-    fn choose_sizes(&mut self, loops: &[Axis], most: usize) {
+    /// Whole lines of the source, and then as much as fits in the destination's order. No tile is thinner than a cell.
+    fn choose_sizes(&mut self, task: &Task<'_>, work: usize) {
+        let (loops, most) = (task.loops, shared_size(task.total, TILE, work) / task.run);
         let in_line = |axis: &Axis| if axis.repeats() { 1 } else { SOURCE_LINE.div_ceil(axis.src.unsigned_abs()) };
         self.sizes
             .extend(loops.iter().enumerate().map(|(nth, axis)| in_line(axis).clamp(self.cell.extent(nth), axis.len)));
+        // Beyond their own caches, threads should not both read the same lines.
+        let in_cache_line = if task.total > 2 * OWN_CACHE { in_line(&loops[0]) * CACHE_LINE / SOURCE_LINE } else { 0 };
+        let step = in_cache_line.max(1).next_multiple_of(self.cell.extent(0));
+        self.sizes[0] = dealt_size(loops[0].len, self.sizes[0], step, work);
         let mut count: usize = self.sizes.iter().product();
         for (nth, (size, axis)) in self.sizes.iter_mut().zip(loops).enumerate().rev() {
             let extent = self.cell.extent(nth);
             let pair = if extent > 1 { 2 * extent } else { 1 };
             count /= *size;
             *size = even_size(axis.len, most.div_ceil(count).max(*size).next_multiple_of(pair), pair);
+            if nth == 0 {
+                *size = dealt_size(axis.len, *size, step, work);
+            }
             while (1..extent).contains(&(axis.len % *size)) {
                 *size = axis.len.min(*size + pair);
             }

@@ -39,10 +39,11 @@ const WORK_PER_INSTRUCTION: f32 = 8.0;
 pub(super) unsafe fn try_copy(task: &Task<'_>) -> Option<Method> {
     let (Task { loops, run, origin, total, .. }, level) = (*task, VectorLevel::current().simd());
     with_byte_shuffles!(level, _simd => ())?;
-    let (cell, cost) = Cell::best(loops, run).filter(|&(_, cost)| cost <= MOVE + run as f32 / BYTES_PER_INSTRUCTION)?;
-    let wiring = Wiring::new(&cell, run, level, task.readable_end()?);
-    let work = total.saturating_mul(2).max(((total / run) as f32 * cost * WORK_PER_INSTRUCTION) as usize);
-    let grid = Grid::new(task, &cell, work);
+    let cell = Cell::best(loops, run, MOVE + run as f32 / BYTES_PER_INSTRUCTION)?;
+    let wiring = Wiring::new(task, &cell, level, task.readable_end()?);
+    let work = total.saturating_mul(2).max(((total / run) as f32 * cell.cost * WORK_PER_INSTRUCTION) as usize);
+    let mut grid = Grid::new(task, &cell);
+    grid.arrange(task, work);
     // SAFETY: the tiles make up the task, and share no byte of its destination.
     for_each_tile::<0>(loops, &grid.sizes, origin, work, |at, tile, _| unsafe { grid.copy(&wiring, at, tile) });
     Some(Method::Network(cell.size))

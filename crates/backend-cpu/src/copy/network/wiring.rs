@@ -7,7 +7,8 @@ use super::WINDOW;
 use super::cell::Cell;
 use crate::copy::nest::{Axis, Place, opaque};
 use crate::copy::turn::{half, half_square, store};
-use crate::machine::with_byte_shuffles;
+use crate::copy::Task;
+use crate::machine::{OWN_CACHE, with_byte_shuffles};
 use crate::prefetch::{AHEAD, prefetch};
 
 /// How the vectors of a pair of cells are stored.
@@ -64,6 +65,8 @@ pub(super) struct Wiring {
     collect_exact: [u8; WINDOW],
     /// The highest source address of a cell whose loads all end within the source.
     last_roomy: usize,
+    /// Whether the copy is beyond the cores' own caches. Within them, asking ahead would only take lines from another.
+    is_far: bool,
 }
 
 /// The offsets in the source and in the destination of each step of `factors`, and their count. `room` gives the places
@@ -81,8 +84,9 @@ fn offsets(factors: impl Iterator<Item = Axis>, room: fn(usize) -> usize) -> ([(
 }
 
 impl Wiring {
-    /// For a source that may be loaded up to `end`.
-    pub fn new(cell: &Cell, run: usize, level: Level, end: *const u8) -> Self {
+    /// For a task whose source may be loaded up to `end`.
+    pub fn new(task: &Task<'_>, cell: &Cell, level: Level, end: *const u8) -> Self {
+        let (run, is_far) = (task.run, task.total > 2 * OWN_CACHE);
         let Cell { size, span, len, .. } = *cell;
         let bytes = Axis { len: run, src: 1, dst: 1 };
         let (chunk, in_chunk) = offsets([bytes].into_iter().chain(cell.chunk.iter().copied()), |len| len);
@@ -110,7 +114,7 @@ impl Wiring {
         let loads = loads.map(|(src, _)| src + low);
         let reach = loads.into_iter().fold(low, isize::max) + WINDOW as isize;
         let last_roomy = end.addr().saturating_add_signed(-reach);
-        Self { level, size, span, len, loads, stored, hops, deal, collect, collect_exact, last_roomy }
+        Self { level, size, span, len, loads, stored, hops, deal, collect, collect_exact, last_roomy, is_far }
     }
 
     /// Copies the cells of `sweep` in order.
@@ -120,8 +124,7 @@ impl Wiring {
     /// They are cells of the task. Whatever surplus is stored falls where this thread writes later.
     pub unsafe fn copy(&self, sweep: &Sweep) {
         let Sweep { at, lane, inner, outer, .. } = *sweep;
-        let forward = |axis: Axis| (axis.src * (axis.len - 1) as isize).max(0);
-        let highest = at.src.wrapping_offset(forward(lane) + forward(inner) + forward(outer));
+        let highest = at.src.wrapping_offset(lane.forward_reach() + inner.forward_reach() + outer.forward_reach());
         // SAFETY: no load passes the end of the source, and the caller's promises carry over.
         unsafe { if highest.addr() <= self.last_roomy { self.run(sweep) } else { self.copy_near_end(sweep) } }
     }
@@ -184,7 +187,7 @@ impl Wiring {
         let deal = if SIZE == 1 { deal.swizzle_dyn_within_blocks(collect) } else { deal };
         let hide = |at: Place| if SIZE > 2 { at.opaque() } else { at };
         let loads: [isize; SIZE] = std::array::from_fn(|nth| self.loads[nth]);
-        let ahead = sweep.ahead();
+        let ahead = if self.is_far { sweep.ahead() } else { Axis::ONCE };
         let mut plane = at;
         for _ in 0..outer.len {
             let mut at = plane;
