@@ -77,7 +77,8 @@ impl Moves {
         let reach = offsets.iter().fold(0, |most, &offset| most.max(offset)) as usize + run.next_power_of_two();
         let end = overruns.then(|| task.readable_end()).flatten();
         let last_roomy = end.map_or(0, |end| end.addr().saturating_sub(reach));
-        let is_far = run >= VECTOR && task.total > 2 * OWN_CACHE && loops[loops.len() - 1].src.unsigned_abs() > run + AHEAD;
+        let is_far =
+            run >= VECTOR && task.total > 2 * OWN_CACHE && loops[loops.len() - 1].src.unsigned_abs() > run + AHEAD;
         let next = is_far.then(|| unit.step(loops));
         Self { unit, run, spacing, runs_per_row: unit.row / run, offsets, last_roomy, next }
     }

@@ -34,6 +34,9 @@ const LEAST: usize = 5;
 const THIN_LINE: usize = 64;
 const THIN_ROW: usize = 32;
 
+/// So many squares side by side are worth starting.
+const LEAST_SQUARES: usize = 3;
+
 /// Bytes up to this far apart are turned in registers, gaps and all. Wider elements are as quick one by one.
 const MOST_SPREAD: usize = 4;
 
@@ -72,8 +75,7 @@ impl Route {
         // fill it.
         let is_crowded = first.dst % CROWDED == 0;
         let is_plain = loops[loops.len() - 1].dst == run as isize
-            && turn::has_squares(run, VECTOR, Axis { src: first.src.abs(), ..first })
-            && 2 * first.len.next_multiple_of(turn::lanes(run)) <= 3 * first.len;
+            && turn::has_squares(run, VECTOR, Axis { src: first.src.abs(), ..first });
         if task.streams || is_crowded && line::CAN_STREAM && task.total > task.cache / 3 {
             Self::Streamed
         } else if is_plain && !is_crowded {
@@ -141,6 +143,10 @@ unsafe fn plan_and_copy(task: &Task<'_>, first: Axis, instead: &dyn Fn() -> Opti
     }
     if rows.min(columns) < LEAST.min(VECTOR / run).max(2) {
         return None;
+    }
+    // Each group of evenly spaced lines is turned by itself, which small ones do not pay for.
+    if plan.route == Route::Direct && first.len < columns.min(LEAST_SQUARES * turn::lanes(run)) {
+        plan.route = Route::Buffered;
     }
     // SAFETY: the caller's promises carry over.
     unsafe { plan.execute() };
@@ -246,7 +252,15 @@ impl Transpose<'_> {
 
     /// Turns a tile into `buffer`, and copies its lines from there.
     #[inline(always)]
-    unsafe fn through(&self, level: Level, at: Place, buffer: *mut u8, source: Source<'_>, columns: &[isize], inner: Axis) {
+    unsafe fn through(
+        &self,
+        level: Level,
+        at: Place,
+        buffer: *mut u8,
+        source: Source<'_>,
+        columns: &[isize],
+        inner: Axis,
+    ) {
         // Padding is at most three vectors a line.
         const { assert!(TILE + 3 * MOST * VECTOR <= SCRATCH) };
         let Source { run, rows, .. } = source;

@@ -90,7 +90,8 @@ impl Cell {
         // A loop that is no multiple of the cell's extent has its end done twice.
         let each = instructions(size, cell.stores.iter().map(|factor| factor.len).product(), cell.len);
         let own = loops.iter().zip(&cell.extents).filter(|&(_, &extent)| extent > 1);
-        cell.cost = own.fold(each, |cost, (axis, &extent)| cost * axis.len.div_ceil(extent.into()) as f32 / axis.len as f32);
+        cell.cost =
+            own.fold(each, |cost, (axis, &extent)| cost * axis.len.div_ceil(extent.into()) as f32 / axis.len as f32);
         Some(cell)
     }
 

@@ -5,9 +5,9 @@ use fearless_simd::{Level, u8x16, u8x32};
 
 use super::WINDOW;
 use super::cell::Cell;
+use crate::copy::Task;
 use crate::copy::nest::{Axis, Place, opaque};
 use crate::copy::turn::{half, half_square, store};
-use crate::copy::Task;
 use crate::machine::{OWN_CACHE, with_byte_shuffles};
 use crate::prefetch::{AHEAD, prefetch};
 
