@@ -10,6 +10,9 @@ use crate::{Source, source};
 
 pub(crate) const NEST: Source = source!(file "kernels/nest.cuh");
 
+/// With fewer elements the launch is all the cost, so they share one kernel, and no other is compiled.
+pub(crate) const SMALL: usize = 1 << 15;
+
 /// The nest and the kernel `$entry`, to follow a user's source. A namespace keeps their names from meeting.
 macro_rules! loop_source {
     ($entry:literal) => {

@@ -4,14 +4,11 @@ use axten_tensor_core::{CopyAxis, DType, Result, TensorRef, WriteOnly, ensure, s
 
 use crate::launch::THREADS;
 use crate::memory::Block;
-use crate::nest::{self, Axes, Fields, VECTOR, loop_source};
+use crate::nest::{self, Axes, Fields, SMALL, VECTOR, loop_source};
 use crate::{Access, Argument, Grid, Instance, Parameter, Program, Source, Stream};
 
 /// The blocks that fill a large device. It is fixed, so that results are the same on every device.
 const ENOUGH_BLOCKS: usize = 1024;
-
-/// With fewer elements the launch is all the cost, so they share one kernel, and no other is compiled.
-const SMALL: usize = 1 << 15;
 
 /// The bytes that a thread should have under way, and the most loads that it takes them in.
 const UNDER_WAY: usize = 64;

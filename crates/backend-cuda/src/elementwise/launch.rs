@@ -6,14 +6,11 @@ use axten_tensor_core::{CopyAxis, DType, Dims, MapAxis, MapPlan, Result, ensure}
 
 use crate::launch::THREADS;
 use crate::memory::Block;
-use crate::nest::{self, CACHED, Fields, Turns, VECTOR};
+use crate::nest::{self, CACHED, Fields, SMALL, Turns, VECTOR};
 use crate::{Access, Argument, ByValue, Grid, Instance, Parameter, Program, Stream};
 
 /// The most loops, as in the kernel. With more that cannot be merged, an output has 2^37 elements.
 const MOST_AXES: usize = 36;
-
-/// With fewer elements the launch is all the cost, so they share one kernel, and no other is compiled.
-const SMALL: usize = 1 << 15;
 
 /// The elements of a tile, and its length along the output where both loops are long.
 const TILE: usize = 8 * THREADS;

@@ -229,3 +229,17 @@ struct IndexFault {
 } // namespace axten
 
 using namespace axten;
+
+// These stay apart, since a kernel may well have a `Vector` of its own.
+namespace axten_words {
+
+// 16 bytes, which one instruction loads or stores.
+struct alignas(16) Vector {
+    u32 words[4];
+};
+
+// The type that moves `BYTES` at once.
+template <int BYTES>
+using Word = Either<BYTES == 1, u8, Either<BYTES == 2, u16, Either<BYTES == 4, u32, Either<BYTES == 8, u64, Vector>>>>;
+
+} // namespace axten_words

@@ -5,14 +5,7 @@ using Offset = Either<WIDE != 0, i64, i32>;
 
 constexpr int THREADS = 256;
 
-// 16 bytes, which one instruction loads or stores.
-struct alignas(16) Vector {
-    u32 words[4];
-};
-
-// The type that moves `BYTES` at once.
-template <int BYTES>
-using Word = Either<BYTES == 1, u8, Either<BYTES == 2, u16, Either<BYTES == 4, u32, Either<BYTES == 8, u64, Vector>>>>;
+using namespace axten_words;
 
 // Values that lie side by side. They stay in registers while every index is a constant.
 template <class V, int N> struct Lanes {

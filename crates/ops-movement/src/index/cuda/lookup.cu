@@ -4,11 +4,7 @@
 using Index = Either<WIDE != 0, u64, u32>;
 using Offset = Either<WIDE != 0, i64, i32>;
 
-struct alignas(16) Vector {
-    u32 words[4];
-};
-
-using Word = Either<BYTES == 1, u8, Either<BYTES == 2, u16, Either<BYTES == 4, u32, Either<BYTES == 8, u64, Vector>>>>;
+using Word = axten_words::Word<BYTES>;
 
 enum Pass { CHECK, READ, CLAIM, WRITE };
 

@@ -1,11 +1,7 @@
 // All the pieces of one output at once, in words of `BYTES`. `mod.rs` is the other half. A thread finds
 // the source of one word, and then of others further along one axis, which mostly lie in the same piece.
 
-struct alignas(16) Vector {
-    u32 words[4];
-};
-
-using Word = Either<BYTES == 1, u8, Either<BYTES == 2, u16, Either<BYTES == 4, u32, Either<BYTES == 8, u64, Vector>>>>;
+using Word = axten_words::Word<BYTES>;
 
 constexpr int RANK = 6, INPUTS = 64, SPANS = INPUTS + RANK, BATCH = BYTES < 16 ? 8 : 4;
 
