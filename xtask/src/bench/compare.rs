@@ -53,8 +53,8 @@ pub fn run(workspace: &Workspace, Args { filters, no_peers }: Args) -> Result<()
         let report = Report { name: &table.name, timings, peers: &peers };
         println!("\n{}\n\n{}", report.name, report.markdown());
         tables.push((&table.name, report.timings));
+        peers.save(workspace)?;
     }
-    peers.save(workspace)?;
     if filters.is_empty() && !no_peers {
         let reports: Vec<_> =
             tables.into_iter().map(|(name, timings)| Report { name, timings, peers: &peers }).collect();
@@ -65,9 +65,11 @@ pub fn run(workspace: &Workspace, Args { filters, no_peers }: Args) -> Result<()
 
 fn in_turns(case: &Case, timer: &mut Timer, peers: &mut PeerTimes, rivals: &mut [Rival]) -> Result<Timing> {
     let mut least = Timing { case: case.clone(), axten: f64::INFINITY, floor: f64::INFINITY };
+    // As a peer does, it stays in one process, and so has no more luck with its addresses.
+    let mut axten = timer.axten.start()?;
     for _ in 0..TURNS {
-        let Timing { axten, floor, .. } = timer.time(case, &case.yardstick(), TURN_SECONDS)?;
-        (least.axten, least.floor) = (least.axten.min(axten), least.floor.min(floor));
+        least.floor = least.floor.min(timer.floor.measure(&case.yardstick(), TURN_SECONDS)?);
+        least.axten = least.axten.min(axten.take_turn(case, TURN_SECONDS)?.context("axten left out a case")?);
         peers.take_turns(rivals, case, TURN_SECONDS)?;
     }
     Ok(least)

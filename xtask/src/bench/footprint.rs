@@ -35,7 +35,7 @@ pub fn growth(workspace: &Workspace, filter: &str) -> Result<()> {
     let mut rows = Vec::new();
     for Growth { small, large } in Catalog::load()?.growth.iter().filter(|pair| pair.large.contains(filter)) {
         let (small, large) = (small.parse()?, large.parse()?);
-        let (small, large) = (timer.time(&small, &small, SECONDS)?, timer.time(&large, &large, SECONDS)?);
+        let (small, large) = (timer.time(&small, SECONDS)?, timer.time(&large, SECONDS)?);
         let (from, to) = (memory.measure(&small.case, 0.0)?, memory.measure(&large.case, 0.0)?);
         let needed = (large.case.input_size() + large.case.output_size()) as f64;
         let figures = [large.axten, large.axten / small.axten, large.floor / small.floor, to / from, to / needed];

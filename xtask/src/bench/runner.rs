@@ -52,7 +52,8 @@ impl Process {
     /// Spends `seconds` on `case`, and gives its figure if the library has the op.
     pub fn measure(&mut self, case: &Case, seconds: f64) -> Result<Option<f64>> {
         let job = serde_json::to_string(&Job { cases: vec![case.clone()], seconds })?;
-        writeln!(self.child.stdin.as_ref().context("no pipe to the runner")?, "{job}")?;
+        let mut pipe = self.child.stdin.as_ref().context("no pipe to the runner")?;
+        writeln!(pipe, "{job}").with_context(|| format!("sending `{case}` to {}", self.command))?;
         Ok(serde_json::from_str(&self.answer().with_context(|| format!("measuring `{case}`"))?)?)
     }
 

@@ -26,8 +26,8 @@ pub struct Timing {
 
 /// The runners of axten and of the floor.
 pub struct Timer {
-    axten: Runner,
-    floor: Runner,
+    pub axten: Runner,
+    pub floor: Runner,
 }
 
 impl Timer {
@@ -36,19 +36,19 @@ impl Timer {
         Ok(Self { floor: Runner::build(workspace, "time-floor")?, axten: Runner::build(workspace, "time-axten")? })
     }
 
-    /// Gives axten `seconds` for `case`, beside the floor of `yardstick`. That is timed right before, so that both
+    /// Gives axten `seconds` for `case`, beside the floor of the cache lines that it must touch. That is timed right before, so that both
     /// meet the machine in the same state.
-    pub fn time(&mut self, case: &Case, yardstick: &Case, seconds: f64) -> Result<Timing> {
-        let floor = self.floor.measure(yardstick, seconds.min(MAX_FLOOR_SECONDS))?;
+    pub fn time(&mut self, case: &Case, seconds: f64) -> Result<Timing> {
+        let floor = self.floor.measure(case, seconds.min(MAX_FLOOR_SECONDS))?;
         Ok(Timing { case: case.clone(), axten: self.axten.measure(case, seconds)?, floor })
     }
 }
 
 impl Timing {
-    /// Gives axten `seconds` for each case, beside the floor of the cache lines that it must touch.
+    /// Builds a [`Timer`], and times each case.
     pub fn measure(workspace: &Workspace, cases: &[Case], seconds: f64) -> Result<Vec<Self>> {
         let mut timer = Timer::build(workspace)?;
-        cases.iter().map(|case| timer.time(case, case, seconds)).collect()
+        cases.iter().map(|case| timer.time(case, seconds)).collect()
     }
 
     /// axten's time as a multiple of the floor.
