@@ -112,9 +112,6 @@ impl fmt::Debug for VectorLevel {
     }
 }
 
-/// About what a core's own caches hold.
-pub(crate) const OWN_CACHE: usize = 512 << 10;
-
 /// The size of the last cache, or that of a common server's where the system does not say.
 pub(crate) static LAST_CACHE: LazyLock<usize> = LazyLock::new(|| {
     let size = |index| {

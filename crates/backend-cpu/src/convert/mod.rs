@@ -18,6 +18,7 @@ use crate::VectorLevel;
 use crate::copy;
 use crate::copy::nest::{Axis, Cursor, Nest, Place};
 use crate::copy::tiles::{SCRATCH, dealt_size, even_size, for_each_tile, shared_size};
+use crate::prefetch::{AHEAD, prefetch_all};
 
 /// The bytes of each buffer. A tile must be large enough to pay for the engine's tables.
 const BUFFER: usize = SCRATCH / 2;
@@ -27,9 +28,6 @@ const LONG_ROW: usize = 32;
 
 /// A copy of this many elements is over before a tile could be planned.
 const FEW: usize = 64;
-
-/// The source bytes that a tile keeps together, whatever the destination's order.
-const SOURCE_LINE: usize = 512;
 
 /// # Safety
 ///
@@ -80,14 +78,14 @@ struct Cast {
 }
 
 impl Cast {
-    /// A few whole lines of the source, and then as much as `most` elements allow in the destination's order.
+    /// Of `most` elements, lines of about as many bytes in the source as in the destination.
     fn tile_sizes(&self, loops: &[Axis], most: usize, work: usize) -> ArrayVec<usize, MAX_RANK> {
         let mut sizes: ArrayVec<_, _> = loops.iter().map(|_| 1).collect();
-        let mut count = 1;
+        let (mut count, line) = (1, (most * self.to / self.from).isqrt().next_power_of_two().max(LONG_ROW).min(most));
         loop {
             let open = (0..loops.len()).filter(|&index| sizes[index] == 1 && !loops[index].repeats());
             let Some(index) = open.min_by_key(|&index| loops[index].src.unsigned_abs()) else { break };
-            sizes[index] = loops[index].len.min(SOURCE_LINE / self.from / count);
+            sizes[index] = loops[index].len.min(line / count);
             count *= sizes[index];
             if sizes[index] < loops[index].len {
                 break;
@@ -95,47 +93,64 @@ impl Cast {
         }
         for (size, axis) in sizes.iter_mut().zip(loops).rev() {
             count /= *size;
-            *size = even_size(axis.len, most / count, LONG_ROW).max(*size);
+            *size = even_size(axis.len, (most / count).max(1), LONG_ROW).max(*size);
             count *= *size;
         }
         sizes[0] = dealt_size(loops[0].len, sizes[0], LONG_ROW / 2, work);
         sizes
     }
 
-    /// The engine moves the elements while they are narrow, if the other side has rows.
+    /// Casts a tile that has no long rows. The engine moves the elements while they are narrow, if it can.
     unsafe fn staged(&self, at: Place, tile: &[Axis], scratch: *mut u8) {
-        let (before, after) = (scratch, scratch.wrapping_add(BUFFER));
-        let (from, to) = (self.from as isize, self.to as isize);
-        let with = |packed: &[isize], set: &dyn Fn(&mut Axis, isize), loops: &mut Nest| {
-            loops.clear();
-            loops.extend(tile.iter().copied());
-            loops.iter_mut().zip(packed).for_each(|(axis, &stride)| set(axis, stride));
-        };
-        let loops = &mut Nest::new();
-        // SAFETY: a tile fits each buffer, and each step writes what the next one reads.
+        // SAFETY: the caller names a tile, which fits each half of the scratch.
         unsafe {
-            let scatter = |packed: &[isize], loops: &mut Nest| {
-                with(packed, &|axis, stride| axis.src = stride * to, loops);
-                copy::nested(loops, self.to, Place { src: after, ..at }, true);
-            };
-            if to < from {
-                let packed = packed_strides(tile, |axis| axis.src);
-                with(&packed, &|axis, stride| axis.dst = stride * to, loops);
-                if self.try_rows(Place { dst: after, ..at }, loops, LONG_ROW) {
-                    return scatter(&packed, loops);
-                }
+            if self.to >= self.from || !self.try_cast_then_move(at, tile, scratch) {
+                self.move_then_cast(at, tile, [scratch, scratch.add(BUFFER)]);
             }
-            let packed = packed_strides(tile, |axis| axis.dst);
-            with(&packed, &|axis, stride| axis.dst = stride * from, loops);
-            let mut src = at.src;
-            if loops.iter().any(|axis| axis.len > 1 && axis.src != axis.dst) {
-                copy::nested(loops, self.from, Place { dst: before, ..at }, self.frozen);
-                src = before;
+        }
+    }
+
+    /// Does nothing and returns false, unless the source has long rows in some order.
+    unsafe fn try_cast_then_move(&self, at: Place, tile: &[Axis], buffer: *mut u8) -> bool {
+        let (mut cast, mut scatter) = (Nest::new(), Nest::new());
+        let (mut lowest, mut first) = (at.src, buffer);
+        for (axis, packed) in tile.iter().zip(packed_strides(tile, |axis| axis.src)) {
+            let packed = packed * self.to as isize;
+            if axis.src < 0 {
+                lowest = lowest.wrapping_offset(axis.src * (axis.len - 1) as isize);
+                first = first.wrapping_offset(packed * (axis.len - 1) as isize);
             }
-            with(&packed, &|axis, stride| axis.src = stride * from, loops);
-            if !self.try_rows(Place { src, ..at }, loops, LONG_ROW) {
+            cast.push(Axis { len: axis.len, src: axis.src.abs(), dst: packed });
+            scatter.push(Axis { src: if axis.src < 0 { -packed } else { packed }, ..*axis });
+        }
+        // SAFETY: the first step writes all that the second reads, with no gaps.
+        unsafe {
+            let is_cast = self.try_rows(Place { src: lowest, dst: buffer }, &cast, LONG_ROW);
+            if is_cast {
+                copy::nested(&scatter, self.to, Place { src: first, ..at }, true);
+            }
+            is_cast
+        }
+    }
+
+    /// A destination with no long rows takes a second move.
+    unsafe fn move_then_cast(&self, at: Place, tile: &[Axis], [before, after]: [*mut u8; 2]) {
+        let (mut gather, mut cast, mut scatter) = (Nest::new(), Nest::new(), Nest::new());
+        for (axis, packed) in tile.iter().zip(packed_strides(tile, |axis| axis.dst)) {
+            gather.push(Axis { dst: packed * self.from as isize, ..*axis });
+            cast.push(Axis { src: packed * self.from as isize, ..*axis });
+            scatter.push(Axis { src: packed * self.to as isize, ..*axis });
+        }
+        let is_packed = gather.iter().all(|axis| axis.len == 1 || axis.src == axis.dst);
+        let src = if is_packed { at.src } else { before };
+        // SAFETY: each step writes all that the next one reads, with no gaps.
+        unsafe {
+            if !is_packed {
+                copy::nested(&gather, self.from, Place { dst: before, ..at }, self.frozen);
+            }
+            if !self.try_rows(Place { src, ..at }, &cast, LONG_ROW) {
                 self.caster.cast(Place { src, dst: after }, tile.iter().map(|axis| axis.len).product());
-                scatter(&packed, loops);
+                copy::nested(&scatter, self.to, Place { src: after, ..at }, true);
             }
         }
     }
@@ -149,8 +164,14 @@ impl Cast {
         }
         let ((axes, len), mut outer) = (copy::split_run(&plan, 1), Nest::new());
         outer.extend(axes.iter().map(|axis| Axis::in_bytes(axis, self.from, self.to)));
+        // The processor does not foresee short rows that are far apart.
+        let is_scattered = |rows: &&Axis| len * self.from < AHEAD && rows.src.unsigned_abs() > AHEAD;
+        let ahead = outer.last().filter(is_scattered).map(|rows| rows.in_steps_of(2, 1));
         let mut cursor = Cursor::new(&outer, at);
         loop {
+            if let Some(ahead) = ahead {
+                prefetch_all(cursor.place().along(ahead, 1).src, len * self.from);
+            }
             // SAFETY: the caller names these elements. No loop was turned, so the plan starts at `at`.
             unsafe { self.caster.cast(cursor.place(), len) };
             if !cursor.advance() {
@@ -161,8 +182,8 @@ impl Cast {
 }
 
 /// The strides, in elements, that leave no gaps in `tile` and keep its loops in the order of one `side`.
-fn packed_strides(tile: &[Axis], side: fn(&Axis) -> isize) -> ArrayVec<isize, MAX_RANK> {
-    let key = |nth: usize| (side(&tile[nth]).unsigned_abs().wrapping_sub(1), nth);
-    let inside = |nth: usize| (0..tile.len()).filter(move |&other| key(other) < key(nth));
-    (0..tile.len()).map(|nth| inside(nth).map(|other| tile[other].len as isize).product()).collect()
+fn packed_strides(tile: &[Axis], side: fn(&Axis) -> isize) -> impl Iterator<Item = isize> {
+    let key = move |nth: usize| (side(&tile[nth]).unsigned_abs().wrapping_sub(1), nth);
+    let inside = move |nth: usize| (0..tile.len()).filter(move |&other| key(other) < key(nth));
+    (0..tile.len()).map(move |nth| inside(nth).map(|other| tile[other].len as isize).product())
 }

@@ -1,11 +1,12 @@
-//! Every loop against the core's rule for one element.
+//! Every loop, and every way through a tile, against the core's rule for one element.
 
 use axten_tensor_core::{DType, Element, Scalar, with_element};
 use fastrand::Rng;
 
-use super::Caster;
+use super::{Caster, planned};
 use crate::VectorLevel;
 use crate::copy::nest::Place;
+use crate::copy::tests::random_plan;
 
 /// Random bits, and then most of the low ones all cleared or all set, so that ties and their neighbours are common.
 fn values<A: Element>(rng: &mut Rng) -> Vec<A> {
@@ -54,9 +55,38 @@ fn every_rule_gives_what_the_core_does() {
             for ((given, expected), got) in scalars.iter().zip(&expected).zip(bytes.chunks(to.size())) {
                 let expected = &expected[..to.size()];
                 let is_nan = |bytes| Scalar::from_bytes(bytes, to).is_ok_and(|value| value.cast::<f64>().is_nan());
-                let agree = got == expected || is_nan(got) && is_nan(expected);
+                // Only between the common floats is a NaN's payload the same on every path.
+                let is_exact = [from, to].iter().all(|dtype| matches!(dtype, DType::F32 | DType::BF16)) && from != to;
+                let agree = got == expected || !is_exact && is_nan(got) && is_nan(expected);
                 assert!(agree, "{given:?} from {from} to {to} at {level:?}: {got:x?}, not {expected:x?}");
             }
         }
+    }
+}
+
+#[test]
+fn any_layouts_give_what_a_naive_cast_does() {
+    let rng = &mut Rng::with_seed(1);
+    let dtypes = [DType::U8, DType::I8, DType::I16, DType::BF16, DType::I32, DType::F32, DType::I64, DType::F64];
+    for case in 0..2000 {
+        let [from, to] = [(); 2].map(|()| dtypes[rng.usize(..dtypes.len())]);
+        let (most, disorder) = (1 << rng.u8(5..17), rng.u8(..4) * 4);
+        let (plan, [read, written]) = random_plan(rng, most, disorder);
+        // Small whole numbers, which every dtype has bytes for. Words keep them aligned, and end within 8 bytes.
+        let numbers: Vec<_> = (0..read).map(|_| rng.u8(..100)).collect();
+        let [before, after] =
+            [from, to].map(|dtype| -> Vec<_> { (0..=100).map(|n| Scalar::Int(n).cast_to_bytes(dtype)).collect() });
+        let words = |table: &[[u8; 16]], dtype: DType, numbers: &[u8]| -> Vec<u64> {
+            let mut bytes: Vec<u8> =
+                numbers.iter().flat_map(|&n| &table[usize::from(n)][..dtype.size()]).copied().collect();
+            bytes.resize(bytes.len().next_multiple_of(8), 0);
+            bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect()
+        };
+        let mut expected = vec![100; written];
+        let (src, mut dst) = (words(&before, from, &numbers), words(&after, to, &expected));
+        plan.offsets().for_each(|(read, write)| expected[write] = numbers[read]);
+        // SAFETY: each buffer holds its layout's span, and all of the source is initialised.
+        unsafe { planned(&plan, (src.as_ptr().cast(), from), rng.bool(), (dst.as_mut_ptr().cast(), to)) };
+        assert!(dst == words(&after, to, &expected), "case {case}: {from} to {to}: {plan:?}");
     }
 }

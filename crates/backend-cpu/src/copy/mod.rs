@@ -9,7 +9,7 @@
 //! | block | a part of the nearest cache | built from units once, and copied wherever it repeats | `kernel`, `line` |
 //! | schedule | all | the order of the blocks, and their sharing among threads | `schedule` |
 //!
-//! Short runs that do not repeat need no table, as their shuffles fit the registers: `network`. A copy whose source
+//! Most short runs need no table, as their shuffles fit the registers: `network`. A copy whose source
 //! runs along other loops than its destination, far enough on both sides, goes by larger squares: `transpose`.
 
 mod kernel;
@@ -20,11 +20,13 @@ mod network;
 mod schedule;
 mod shuffle;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 pub(crate) mod tiles;
 mod transpose;
 pub(crate) mod turn;
 mod unit;
+
+use std::cell::Cell;
 
 use axten_tensor_core::{CopyAxis, CopyPlan};
 use kernel::Kernel;
@@ -36,6 +38,9 @@ use crate::parallel;
 
 /// Up to this many runs are copied one by one, in less time than building a table takes.
 const FEW_RUNS: usize = 96;
+
+/// A copy up to this size stays in the cores' own caches.
+pub(crate) const NEAR: usize = 768 << 10;
 
 /// One copy, in bytes.
 #[derive(Clone, Copy)]
@@ -66,6 +71,11 @@ enum Method {
 }
 
 impl Task<'_> {
+    /// Whether it is beyond the cores' own caches.
+    fn is_far(&self) -> bool {
+        self.total > self.cache.min(NEAR)
+    }
+
     /// The address past the highest source byte, if all from the lowest to there may be loaded.
     fn readable_end(&self) -> Option<*const u8> {
         let reach = |axis: &Axis| axis.src.unsigned_abs() * (axis.len - 1);
@@ -73,7 +83,7 @@ impl Task<'_> {
             let finer = self.loops.iter().filter(|other| other.src.unsigned_abs() < axis.src.unsigned_abs());
             axis.src.unsigned_abs() > self.run + finer.map(reach).sum::<usize>()
         };
-        let forward: usize = self.loops.iter().filter(|axis| axis.src > 0).map(reach).sum();
+        let forward = self.loops.iter().map(|axis| axis.forward_reach()).sum::<isize>() as usize;
         (self.frozen || !self.loops.iter().any(leaves_gap)).then(|| self.origin.src.wrapping_add(self.run + forward))
     }
 }
@@ -143,10 +153,15 @@ unsafe fn by_best_method(task: &Task<'_>) -> Method {
             schedule::execute(task, None);
             return Method::Bytes;
         }
-        // Where the source repeats, the schedule builds a block once and copies it.
-        let repeats = task.loops.iter().any(|axis| axis.repeats());
-        let by_network = || network::try_copy(task);
-        if let Some(method) = transpose::try_copy(task, &by_network).or_else(|| (!repeats).then(by_network)?) {
+        // Short of a transpose, a source that repeats is left to the schedule, which builds a block once and copies it.
+        let is_declined = Cell::new(task.loops.iter().any(|axis| axis.repeats()));
+        let by_network = || {
+            is_declined.set(true);
+            network::try_copy(task)
+        };
+        if let Some(method) =
+            transpose::try_copy(task, &by_network).or_else(|| (!is_declined.get()).then(by_network)?)
+        {
             return method;
         }
         if Kernel::with_shuffle(task, |kernel| schedule::execute(task, Some(kernel))) {

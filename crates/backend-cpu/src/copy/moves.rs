@@ -7,7 +7,6 @@ use super::line::{self, LONG, VECTOR, piece};
 use super::nest::{Axis, Place};
 use super::unit::{Block, Unit};
 use crate::VectorLevel;
-use crate::machine::OWN_CACHE;
 use crate::prefetch::{AHEAD, prefetch_all};
 
 /// Enough runs in a unit to hide the loops around it.
@@ -77,8 +76,7 @@ impl Moves {
         let reach = offsets.iter().fold(0, |most, &offset| most.max(offset)) as usize + run.next_power_of_two();
         let end = overruns.then(|| task.readable_end()).flatten();
         let last_roomy = end.map_or(0, |end| end.addr().saturating_sub(reach));
-        let is_far =
-            run >= VECTOR && task.total > 2 * OWN_CACHE && loops[loops.len() - 1].src.unsigned_abs() > run + AHEAD;
+        let is_far = run >= VECTOR && task.is_far() && loops[loops.len() - 1].src.unsigned_abs() > run + AHEAD;
         let next = is_far.then(|| unit.step(loops));
         Self { unit, run, spacing, runs_per_row: unit.row / run, offsets, last_roomy, next }
     }

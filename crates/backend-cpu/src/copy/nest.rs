@@ -93,6 +93,7 @@ impl Place {
 /// `number`, with where it came from hidden from the compiler. That otherwise gives each of a loop's many addresses
 /// a variable of its own, runs out of registers, and spends more on updating them than on the copy.
 #[inline(always)]
+#[allow(unused_mut, reason = "only some targets have inline assembly")]
 pub(super) fn opaque(mut number: usize) -> usize {
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     // SAFETY: there is no instruction in it.

@@ -47,7 +47,7 @@ pub(crate) fn shared_size(total: usize, most: usize, work: usize) -> usize {
 }
 
 /// `size`, or less so that each thread has whole boxes of the outermost loop, which has `len` steps. Threads that write
-/// between each other pass a cache line back and forth at every border. It stays a multiple of `step`.
+/// between each other pass a cache line back and forth at every border. A smaller size is a multiple of `step`.
 pub(crate) fn dealt_size(len: usize, size: usize, step: usize, work: usize) -> usize {
     let threads = parallel::threads_for(work);
     if len < 2 * threads * step {

@@ -16,7 +16,7 @@ use super::tiles::{SCRATCH, dealt_size, even_size, for_each_tile};
 use super::turn::{self, CROWDED, Source};
 use super::{Method, Task};
 use crate::VectorLevel;
-use crate::machine::{OWN_CACHE, with_vectors};
+use crate::machine::with_vectors;
 
 /// The most bytes in a tile. Long rows and lines gain more than leaving the first cache loses.
 const TILE: usize = 64 << 10;
@@ -108,7 +108,7 @@ pub(super) unsafe fn try_copy(task: &Task<'_>, instead: &dyn Fn() -> Option<Meth
     let first = moving.min_by_key(|&index| task.loops[index].src.unsigned_abs())?;
     let step = task.loops[first].src.unsigned_abs();
     // Within a core's own caches, runs longer than half a vector do well in any order.
-    let longest = if task.total > OWN_CACHE { CACHE_LINE - 1 } else { VECTOR / 2 };
+    let longest = if task.is_far() { CACHE_LINE - 1 } else { VECTOR / 2 };
     let crosses = run <= longest && first != inner && !task.loops[inner].repeats() && step < CACHE_LINE;
     // SAFETY: the caller's promises carry over.
     crosses.then(|| unsafe { plan_and_copy(task, task.loops[first], instead) })?

@@ -50,7 +50,7 @@ pub(super) struct Source<'a> {
     pub run: usize,
     /// Where each row starts.
     pub rows: &'a [isize],
-    /// Whether half a vector may be loaded from the start of any row, however short.
+    /// Whether a vector may be loaded from any run.
     pub is_roomy: bool,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Source<'a> {
 /// # Safety
 ///
 /// Those runs may be read. Unless the tile [`has_squares`], there are at least [`lanes`] lines, and each may be written
-/// up to the next whole vector.
+/// up to the whole vector in which the next power of two of its last run ends.
 #[inline(never)]
 pub(super) unsafe fn tile(level: Level, source: Source<'_>, at: Place, columns: Axis) {
     // SAFETY: the caller's promises carry over.

@@ -12,7 +12,6 @@ use super::wiring::{Store, Sweep, Wiring};
 use crate::copy::nest::{Axis, Place};
 use crate::copy::tiles::{dealt_size, even_size, shared_size};
 use crate::copy::{CACHE_LINE, Task};
-use crate::machine::OWN_CACHE;
 
 /// The bytes that a tile writes, and those that it keeps together in the source.
 const TILE: usize = 64 << 10;
@@ -72,7 +71,7 @@ impl<'a> Grid<'a> {
         self.sizes
             .extend(loops.iter().enumerate().map(|(nth, axis)| in_line(axis).clamp(self.cell.extent(nth), axis.len)));
         // Beyond their own caches, threads should not both read the same lines.
-        let in_cache_line = if task.total > 2 * OWN_CACHE { in_line(&loops[0]) * CACHE_LINE / SOURCE_LINE } else { 0 };
+        let in_cache_line = if task.is_far() { in_line(&loops[0]) * CACHE_LINE / SOURCE_LINE } else { 0 };
         let step = in_cache_line.max(1).next_multiple_of(self.cell.extent(0));
         self.sizes[0] = dealt_size(loops[0].len, self.sizes[0], step, work);
         let mut count: usize = self.sizes.iter().product();

@@ -39,8 +39,9 @@ const WORK_PER_INSTRUCTION: f32 = 8.0;
 pub(super) unsafe fn try_copy(task: &Task<'_>) -> Option<Method> {
     let (Task { loops, run, origin, total, .. }, level) = (*task, VectorLevel::current().simd());
     with_byte_shuffles!(level, _simd => ())?;
+    let end = task.readable_end()?;
     let cell = Cell::best(loops, run, MOVE + run as f32 / BYTES_PER_INSTRUCTION)?;
-    let wiring = Wiring::new(task, &cell, level, task.readable_end()?);
+    let wiring = Wiring::new(task, &cell, level, end);
     let work = total.saturating_mul(2).max(((total / run) as f32 * cell.cost * WORK_PER_INSTRUCTION) as usize);
     let mut grid = Grid::new(task, &cell);
     grid.arrange(task, work);

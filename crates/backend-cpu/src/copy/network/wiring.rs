@@ -8,7 +8,7 @@ use super::cell::Cell;
 use crate::copy::Task;
 use crate::copy::nest::{Axis, Place, opaque};
 use crate::copy::turn::{half, half_square, store};
-use crate::machine::{OWN_CACHE, with_byte_shuffles};
+use crate::machine::with_byte_shuffles;
 use crate::prefetch::{AHEAD, prefetch};
 
 /// How the vectors of a pair of cells are stored.
@@ -18,7 +18,7 @@ pub(super) enum Store {
     Joined,
     /// Each half by itself, with any surplus. Lower addresses go first.
     Halves,
-    /// Just the bytes that count, as two quarters that overlap.
+    /// Just the bytes that count, as eight and eight that overlap.
     Exact,
 }
 
@@ -65,11 +65,11 @@ pub(super) struct Wiring {
     collect_exact: [u8; WINDOW],
     /// The highest source address of a cell whose loads all end within the source.
     last_roomy: usize,
-    /// Whether the copy is beyond the cores' own caches. Within them, asking ahead would only take lines from another.
+    /// Whether the copy is beyond the cores' own caches. Within them, asking ahead would only take lines from another core.
     is_far: bool,
 }
 
-/// The offsets in the source and in the destination of each step of `factors`, and their count. `room` gives the places
+/// The offsets in the source and in the destination of each step of `factors`, and a bit for each that is there. `room` gives the places
 /// that a factor of some length takes.
 fn offsets(factors: impl Iterator<Item = Axis>, room: fn(usize) -> usize) -> ([(isize, isize); WINDOW], usize) {
     let (mut offsets, mut known, mut present) = ([(0, 0); WINDOW], 1, 1usize);
@@ -86,7 +86,7 @@ fn offsets(factors: impl Iterator<Item = Axis>, room: fn(usize) -> usize) -> ([(
 impl Wiring {
     /// For a task whose source may be loaded up to `end`.
     pub fn new(task: &Task<'_>, cell: &Cell, level: Level, end: *const u8) -> Self {
-        let (run, is_far) = (task.run, task.total > 2 * OWN_CACHE);
+        let (run, is_far) = (task.run, task.is_far());
         let Cell { size, span, len, .. } = *cell;
         let bytes = Axis { len: run, src: 1, dst: 1 };
         let (chunk, in_chunk) = offsets([bytes].into_iter().chain(cell.chunk.iter().copied()), |len| len);
