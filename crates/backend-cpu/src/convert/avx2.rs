@@ -57,6 +57,10 @@ unsafe fn cast<A: Element, B: Element>(at: Place, len: usize) {
     let (from, to) = (size_of::<A>(), size_of::<B>());
     // SAFETY: each step lies within the row, whose sides are apart.
     unsafe {
+        // A factor for each row of an elementwise op comes by itself.
+        if len == 1 {
+            return at.dst.cast::<B>().write(at.src.cast::<A>().read().cast());
+        }
         if len < STEP {
             return padded(cast::<A, B>, at, [len * from, len * to]);
         }
