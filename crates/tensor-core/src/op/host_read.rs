@@ -43,37 +43,49 @@ impl<'a> RuleParam<'a> for HostRead<'a> {
 ///
 /// In inference without data, counts held in tensors are unknown. In a kernel all are known.
 #[derive(Clone, Copy)]
-pub struct Counts<'a>(&'a [i64]);
+pub struct Counts<'a> {
+    values: &'a [i64],
+    /// Their sum, if checking them found it. A long list is then read only once.
+    sum: Option<usize>,
+}
 
 impl<'a> Counts<'a> {
     #[inline]
     pub(super) fn checked(values: &'a [i64]) -> Result<Self> {
-        for (index, &value) in values.iter().enumerate() {
-            check_count(index, value)?;
+        /// From this length a loop with no branch is quicker.
+        const LONG: usize = 16;
+
+        let sum = if values.len() >= LONG { plain_sum(values) } else { None };
+        if sum.is_none() {
+            for (index, &value) in values.iter().enumerate() {
+                check_count(index, value)?;
+            }
         }
-        Ok(Self(values))
+        Ok(Self { values, sum })
     }
 
+    /// Those that are negative are unknown.
+    #[inline]
     pub(super) fn partial(values: &'a [i64]) -> Self {
-        Self(values)
+        Self { values, sum: None }
     }
 
     /// How many there are.
     #[inline]
     pub fn len(self) -> usize {
-        self.0.len()
+        self.values.len()
     }
 
     /// Whether there are none.
     #[inline]
     pub fn is_empty(self) -> bool {
-        self.0.is_empty()
+        self.values.is_empty()
     }
 
     /// The count at `index`, which panics out of bounds as `[]` does.
     #[inline]
     pub fn at(self, index: usize) -> Extent {
-        usize::try_from(self.0[index]).map_or(Extent::UNKNOWN, Extent::from)
+        usize::try_from(self.values[index]).map_or(Extent::UNKNOWN, Extent::from)
     }
 
     /// The counts.
@@ -82,10 +94,15 @@ impl<'a> Counts<'a> {
         (0..self.len()).map(move |index| self.at(index))
     }
 
+    /// Their sum, which is unknown if one of them is, or an error if it is too large for an extent.
+    pub fn total(self) -> Result<Extent> {
+        self.sum.map_or_else(|| self.iter().try_fold(Extent::from(0), Extent::plus), |sum| Ok(sum.into()))
+    }
+
     /// The counts as numbers, with -1 for unknown.
     #[inline]
     pub fn as_slice(self) -> &'a [i64] {
-        self.0
+        self.values
     }
 }
 
@@ -93,6 +110,13 @@ impl std::fmt::Debug for Counts<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(self.iter()).finish()
     }
+}
+
+/// The sum of `values`, if none is negative and all are far too small for it to overflow. The loop is vectorised.
+fn plain_sum(values: &[i64]) -> Option<usize> {
+    let add = |(sum, bits): (u64, u64), &count: &i64| (sum.wrapping_add(count as u64), bits | count as u64);
+    let (sum, bits) = values.iter().fold((0, 0), add);
+    isize::try_from(bits).ok()?.checked_mul(values.len() as isize).map(|_| sum as usize)
 }
 
 #[inline]
