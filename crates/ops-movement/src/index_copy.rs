@@ -106,9 +106,41 @@ fn by_copies(
 #[cfg(feature = "cpu")]
 mod kernels {
     use super::*;
-    use crate::index::{Lookup, cpu};
+    use crate::index::{LEAST_COPY, Lookup, cpu};
 
-    const LEAST_SLICE: i64 = 4;
+    /// Each copy would be a pass over the rows, which slices of fewer bytes had better share.
+    const LEAST_SLICE: usize = 64;
+
+    /// Whether the slices of `source` are few and large, and come in pieces of at least `least` bytes.
+    fn prefers_copies(indices: &TensorRef<'_>, source: &TensorRef<'_>, axis: usize, least: usize) -> bool {
+        let after = source.shape()[axis + indices.rank()..].iter();
+        after.fold(source.element_size(), |bytes, &len| bytes.saturating_mul(len)) >= least
+            && cpu::prefers_copies(&source.meta(), indices)
+    }
+
+    #[kernel(op = index_copy, backend = "cpu")]
+    fn in_one_pass(
+        x: &TensorRef<'_>,
+        indices: &TensorRef<'_>,
+        source: &TensorRef<'_>,
+        axis: i64,
+        out: Output<'_>,
+    ) -> Result<()> {
+        let indexed = shape::axis(axis, x.rank())?;
+        // One pass is quicker, unless its runs are broken up or too large to share among threads.
+        if prefers_copies(indices, source, indexed, if source.is_contiguous() { LEAST_COPY } else { LEAST_SLICE }) {
+            return on_a_copy(x, indices, source, axis, out);
+        }
+        with_shape(source, &flat_shape(x, indices, indexed), |source| {
+            with_shape(indices, &[indices.numel()], |list| {
+                let lookup = |out: &_| Lookup::of_slices(out, list.layout(), source.layout(), indexed);
+                // SAFETY: the rule gave `source` the axes of `x`, and the indices are now one loop.
+                unsafe { Lookup::write_over(x, list, source, out, lookup) }
+            })
+        })
+        // An error gives the position in `indices`, and not in the list.
+        .or_else(|error| index::check(indices, x.shape()[indexed]).and(Err(error)))
+    }
 
     #[kernel(op = index_write, backend = "cpu")]
     fn on_cpu(
@@ -118,11 +150,7 @@ mod kernels {
         shape: &[i64],
         out: Output<'_>,
     ) -> Result<()> {
-        // Each copy would be a pass over the rows, which slices of a byte or two had better share.
-        let after = &shape[shape::axis(axis, shape.len())? + 1..];
-        let is_wide =
-            after.iter().fold(source.element_size() as i64, |bytes, &len| bytes.saturating_mul(len)) >= LEAST_SLICE;
-        if is_wide && cpu::prefers_copies(&source.meta(), indices) {
+        if prefers_copies(indices, source, shape::axis(axis, shape.len())?, LEAST_SLICE) {
             by_copies(indices, source, axis, shape, out)
         } else {
             by_lookup(indices, source, axis, out)

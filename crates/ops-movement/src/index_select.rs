@@ -49,11 +49,15 @@ pub(crate) mod kernels {
     use axten_tensor_core::Dims;
 
     use super::*;
+    use crate::index::cpu::CACHE_LINE;
     use crate::index::{LEAST_COPY, Lookup, cpu};
 
     /// The bytes of a run that is worth a second pass to keep whole, if its elements are no wider than this.
     const LEAST_RUN: usize = 16;
     const WIDEST: usize = 4;
+
+    /// The copy engine moves about this many bytes in the time that a lookup takes for a piece.
+    const WORD: usize = 8;
 
     #[kernel(op = index_select, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
@@ -61,6 +65,9 @@ pub(crate) mod kernels {
             return by_copies(x, indices, axis, out);
         }
         let (indexed, last) = (shape::axis(axis, x.rank())?, x.rank() - 1);
+        if is_worth_compacting(x, indices.numel(), indexed) {
+            return by_lookup(&x.copy()?.view(), indices, axis, out);
+        }
         let is_run = |(own, (len, stride)): (usize, (usize, isize))| {
             own != indexed && stride == 1 && len.saturating_mul(x.element_size()) >= LEAST_RUN
         };
@@ -76,6 +83,24 @@ pub(crate) mod kernels {
         let order: Dims<_> = (0..place).chain([last]).chain(place..last).collect();
         // SAFETY: the copy writes every element.
         unsafe { out.uninit()? }.copy_from(picked.permute(&order[..])?)
+    }
+
+    /// Whether the slices of `x` are in small pieces, and `count` of them repay a copy in which each is one run.
+    fn is_worth_compacting(x: &TensorRef<'_>, count: usize, axis: usize) -> bool {
+        let (width, stride) = (x.element_size(), x.strides()[axis].unsigned_abs());
+        let (mut slice, mut piece, mut is_transposed) = (width, width, false);
+        for (len, own) in x.layout().axes().skip(axis + 1).rev().filter(|&(len, _)| len > 1) {
+            let follows = piece == slice && own == (slice / width) as isize;
+            (slice, is_transposed) = (slice.saturating_mul(len), is_transposed || own.unsigned_abs() > stride);
+            piece = if follows { slice } else { piece };
+        }
+        // Where the indexed axis lies inside a slice, each piece costs a whole line of the table.
+        let gain = if is_transposed && stride.saturating_mul(width).max(piece) < CACHE_LINE {
+            (WORD / piece).max(2)
+        } else {
+            usize::from(piece <= WORD)
+        };
+        piece < slice && x.numel() >= LEAST_COPY / width && count.saturating_mul(gain) >= x.shape()[axis]
     }
 
     #[cfg(feature = "cuda")]

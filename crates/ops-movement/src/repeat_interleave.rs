@@ -3,7 +3,7 @@
 use std::slice;
 
 use axten_infershape_macros::{kernel, op};
-use axten_tensor_core::{Counts, Extent, Meta, Output, Result, TensorRef, ensure, shape};
+use axten_tensor_core::{Counts, Meta, Output, Result, TensorRef, ensure, shape};
 
 use crate::pieces::{Span, assemble};
 
@@ -33,17 +33,7 @@ pub fn repeat_interleave(x: &Meta, repeats: Counts<'_>, axis: i64) -> Result<Met
         Shape,
         "`repeats` has {len} counts, but axis {axis} of {x} needs {extent}, or one for all"
     );
-    x.with_size(axis, total(repeats)?)
-}
-
-fn total(repeats: Counts<'_>) -> Result<Extent> {
-    // This loop is vectorised. Its sum is right if all are known, and too small to overflow.
-    let add = |(sum, bits): (u64, u64), &count: &i64| (sum.wrapping_add(count as u64), bits | count as u64);
-    let (sum, bits) = repeats.as_slice().iter().fold((0, 0), add);
-    match isize::try_from(bits).ok().and_then(|most| most.checked_mul(repeats.len() as isize)) {
-        Some(_) => Ok(Extent::from(sum as usize)),
-        None => repeats.iter().try_fold(Extent::from(0), Extent::plus),
-    }
+    x.with_size(axis, repeats.total()?)
 }
 
 /// Each run of equal counts is one piece.
@@ -63,17 +53,30 @@ fn by_copies(x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>)
 /// For backends with a kernel of their own for `index_select`, which beats starting many small copies.
 #[cfg(feature = "cpu")]
 mod by_indices {
-    use axten_tensor_core::{AsTensor, DType, Device, Tensor};
+    use axten_tensor_core::AsTensor;
 
     use super::*;
     use crate::index::LEAST_COPY;
-    use crate::index::cpu::spread;
+    use crate::index::cpu::{spread, spread_positions};
     use crate::pieces::write_as;
 
     #[kernel(op = repeat_interleave, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         let bytes = out.meta().numel()?.known()?.saturating_mul(x.element_size());
-        choose((bytes / LEAST_COPY).max(1), x, repeats, axis, out)
+        let most_copies = (bytes / LEAST_COPY).max(1);
+        if is_worth_compacting(x, repeats, bytes) {
+            return choose(most_copies, &x.copy()?.view(), repeats, axis, out);
+        }
+        choose(most_copies, x, repeats, axis, out)
+    }
+
+    /// Elements that lie apart are slow to bring together, which is better done once than for each repeat. With one
+    /// count for all, the copy engine does as well by itself unless they are narrow.
+    fn is_worth_compacting(x: &TensorRef<'_>, repeats: Counts<'_>, bytes: usize) -> bool {
+        let (width, widest) = (x.element_size(), if repeats.len() > 1 { 8 } else { 2 });
+        let last = x.layout().axes().rfind(|&(len, _)| len > 1);
+        let lie_apart = last.is_some_and(|(len, stride)| stride.unsigned_abs() > 1 && len < x.numel());
+        lie_apart && width <= widest && bytes >= 4 * LEAST_COPY && bytes / width / 3 * 2 >= x.numel()
     }
 
     #[cfg(feature = "cuda")]
@@ -99,11 +102,8 @@ mod by_indices {
                 write_as(out, &[len], |out| spread(&list, repeats.as_slice(), out))
             };
         }
-        let (each, len) = (Tensor::arange(repeats.len(), DType::I64)?, out.meta().size(axis)?.known()?);
         // SAFETY: as above.
-        let indices = unsafe {
-            Tensor::build([len], DType::I64, &Device::cpu()?, |all| spread(&each.view(), repeats.as_slice(), all))?
-        };
+        let indices = unsafe { spread_positions(repeats.as_slice(), out.meta().size(axis)?.known()?)? };
         crate::index_select::kernels::by_lookup(x, indices.to_device(x.device())?.as_tensor(), axis, out)
     }
 }

@@ -86,6 +86,20 @@ mod kernels {
     use super::*;
     use crate::index::{self, Lookup, kept};
 
+    #[kernel(op = scatter, backend = "cpu")]
+    fn in_one_pass(
+        x: &TensorRef<'_>,
+        indices: &TensorRef<'_>,
+        source: &TensorRef<'_>,
+        axis: i64,
+        out: Output<'_>,
+    ) -> Result<()> {
+        let axis = shape::axis(axis, x.rank())?;
+        let lookup = |out: &_| Lookup::of_elements(out, indices.layout(), source.layout(), axis);
+        // SAFETY: by the rule `indices` lies within `source`, and within `x` on the other axes.
+        unsafe { Lookup::write_over(x, indices, source, out, lookup) }
+    }
+
     #[kernel(op = scatter_write, backend = "cpu")]
     fn on_cpu(
         indices: &TensorRef<'_>,

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::ptr::NonNull;
 
-use axten_tensor_core::{Dims, Layout, Memory, Output, Result, TensorMut, TensorRef};
+use axten_tensor_core::{Dims, Layout, Memory, Output, Result, TensorMut, TensorRef, WriteOnly};
 
 use super::{check, cpu};
 
 /// One loop, and how far each of the three tensors moves per step, in elements.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Loop {
     pub len: usize,
     /// In the tensor that is indexed, before the index is added.
@@ -99,20 +99,65 @@ impl Lookup {
         out: Output<'_>,
         lookup: impl FnOnce(&Layout) -> Self,
     ) -> Result<()> {
+        // SAFETY: the loops write every element, unless the call fails.
+        let (out, lookup) = unsafe { Self::open(indices, out, lookup)? };
+        let table = Operand { memory: x.memory()?, first: x.data_ptr()? };
+        let dense = Operand { memory: out.memory()?, first: out.data_ptr()? };
+        // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
+        unsafe { lookup.run([table, dense], indices, x.element_size(), false, None) }
+    }
+
+    /// Writes all of `out` with `x`, but with `source` where `indices` say. All are on the CPU.
+    ///
+    /// # Safety
+    ///
+    /// `out` has the shape of `x`, and `lookup` gives loops from its layout as [`write`](Self::write) needs them.
+    pub unsafe fn write_over(
+        x: &TensorRef<'_>,
+        indices: &TensorRef<'_>,
+        source: &TensorRef<'_>,
+        out: Output<'_>,
+        lookup: impl FnOnce(&Layout) -> Self,
+    ) -> Result<()> {
+        // SAFETY: every element is copied from `x`, here or by the loops, unless the call fails.
+        let (mut out, lookup) = unsafe { Self::open(indices, out, lookup)? };
+        let lanes = lookup.loops.iter().filter(|each| each.table != 0);
+        let reaches_all =
+            !lookup.is_empty() && lanes.map(|each| each.len).product::<usize>() * lookup.extent == x.numel();
+        let original = if reaches_all && x.is_contiguous() && out.is_contiguous() {
+            Some(Operand { memory: x.memory()?, first: x.data_ptr()? })
+        } else {
+            out.copy_from(x)?;
+            None
+        };
+        let table = Operand { memory: out.memory()?, first: out.data_ptr()? };
+        let dense = Operand { memory: source.memory()?, first: source.data_ptr()? };
+        // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
+        unsafe { lookup.run([table, dense], indices, x.element_size(), true, original) }
+    }
+
+    /// The output and its loops. The indices are checked, unless the loops can be left to do that.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Output::uninit`].
+    #[inline(always)]
+    unsafe fn open<'a>(
+        indices: &TensorRef<'_>,
+        out: Output<'a>,
+        lookup: impl FnOnce(&Layout) -> Self,
+    ) -> Result<(WriteOnly<'a>, Self)> {
         let (out, is_given) = match out.given() {
             Ok(given) => (given.into_write_only(), true),
-            // SAFETY: the loops write every element, unless the call fails.
+            // SAFETY: the caller's promise carries over.
             Err(out) => (unsafe { out.uninit()? }, false),
         };
         let lookup = lookup(out.layout());
         // The CPU notices a bad index as it goes, and a new output is then dropped.
-        if is_given || lookup.is_empty() || lookup.extent == 0 || !x.device().is_host() {
+        if is_given || lookup.is_empty() || lookup.extent == 0 || !out.device().is_host() {
             check(indices, lookup.extent)?;
         }
-        let table = Operand { memory: x.memory()?, first: x.data_ptr()? };
-        let dense = Operand { memory: out.memory()?, first: out.data_ptr()? };
-        // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
-        unsafe { lookup.run([table, dense], indices, x.element_size(), false) }
+        Ok((out, lookup))
     }
 
     /// Writes `source` to where `indices`, which have been checked, say in `out`. Of two for one
@@ -125,10 +170,11 @@ impl Lookup {
         let table = Operand { memory: out.memory()?, first: out.data_ptr()? };
         let dense = Operand { memory: source.memory()?, first: source.data_ptr()? };
         // SAFETY: the caller's promise carries over, and nothing else reaches `out`.
-        unsafe { self.run([table, dense], indices, source.element_size(), true) }
+        unsafe { self.run([table, dense], indices, source.element_size(), true, None) }
     }
 
-    /// Moves elements of `width` bytes out of the table, or into it if it `writes`.
+    /// Moves elements of `width` bytes out of the table, or into it if it `writes`. On the CPU the table can first
+    /// become a copy of an `original`, if both are contiguous and the loops have all their lanes.
     ///
     /// # Safety
     ///
@@ -140,6 +186,7 @@ impl Lookup {
         indices: &TensorRef<'_>,
         width: usize,
         writes: bool,
+        original: Option<Operand<'_>>,
     ) -> Result<()> {
         if self.is_empty() {
             return Ok(());
@@ -151,7 +198,7 @@ impl Lookup {
         }
         indices.check_host()?;
         // SAFETY: as above.
-        unsafe { cpu::run(self, operands, indices, width, writes) }
+        unsafe { cpu::run(self, operands, indices, width, writes, original) }
     }
 
     fn is_empty(&self) -> bool {

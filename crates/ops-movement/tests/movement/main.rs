@@ -4,6 +4,8 @@ mod by_name;
 mod calls;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "cpu")]
+mod indexing;
 mod inference;
 #[cfg(feature = "cpu")]
 mod thin;
