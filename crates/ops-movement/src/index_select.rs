@@ -49,7 +49,7 @@ pub(crate) mod kernels {
     use axten_tensor_core::Dims;
 
     use super::*;
-    use crate::index::cpu::CACHE_LINE;
+    use crate::index::cpu::{CACHE_LINE, FAR};
     use crate::index::{LEAST_COPY, Lookup, cpu};
 
     /// The bytes of a run that is worth a second pass to keep whole, if its elements are no wider than this.
@@ -94,9 +94,9 @@ pub(crate) mod kernels {
             (slice, is_transposed) = (slice.saturating_mul(len), is_transposed || own.unsigned_abs() > stride);
             piece = if follows { slice } else { piece };
         }
-        // Where the indexed axis lies inside a slice, each piece costs a whole line of the table.
+        // Where the indexed axis lies inside a slice, each piece costs a whole line, and more if that is in memory.
         let gain = if is_transposed && stride.saturating_mul(width).max(piece) < CACHE_LINE {
-            (WORD / piece).max(2)
+            (WORD / piece).max(2) * if x.shape()[axis].saturating_mul(stride * width) > FAR { 4 } else { 1 }
         } else {
             usize::from(piece <= WORD)
         };

@@ -9,8 +9,8 @@ use axten_tensor_core::{CopyAxis, CopyPlan};
 
 use super::offsets::{List, Offsets, Owner};
 use super::parts::Parts;
-use super::task::{CACHE_LINE, NEAR, Place, Task, span};
-use super::walk::Walk;
+use super::task::{CACHE_LINE, FAR, NEAR, Place, Task};
+use super::walk::{Walk, is_transposed};
 use crate::index::lookup::Loop;
 
 /// The least work of a box. Less costs more to find than it gains.
@@ -22,6 +22,9 @@ const PARTS_PER_THREAD: usize = 4;
 /// The least and the most bytes that a box keeps together on the dense side. Less would waste lines, and more gains
 /// nothing from the processor's own prefetching.
 const STRETCH: [usize; 2] = [4 * CACHE_LINE, 4 << 10];
+
+/// The runs that a box has of each slice, if they are [transposed](is_transposed).
+const ACROSS: usize = 16;
 
 /// Each owner reads every index, which takes about as long as moving this many bytes.
 const COST_OF_A_LOOK: usize = 16;
@@ -36,6 +39,14 @@ pub(super) unsafe fn run(task: &Task, loops: &[Loop]) -> bool {
     if work <= LEAST_PART {
         // SAFETY: the caller's promises carry over.
         return unsafe { walk(task, loops, false, &mut [(task.origin, Owner::All)].into_iter()) };
+    }
+    // Whole lines gain nothing from being copied just before, and a large copy can then bypass the cache.
+    if task.original.is_some() && task.run > CACHE_LINE && task.table_span(loops) > 4 * FAR {
+        // SAFETY: as above.
+        unsafe {
+            copy(task, loops, task.origin, 0..task.extent);
+            return run(&Task { original: None, ..*task }, loops);
+        }
     }
     let (jobs, in_range) = (Jobs::new(task, loops, parallel::threads_for(work)), AtomicBool::new(true));
     parallel::for_each_range(jobs.count(), work, |numbers| {
@@ -61,9 +72,14 @@ impl<'a> Jobs<'a> {
     pub fn new(task: &'a Task, loops: &'a [Loop], threads: usize) -> Self {
         let (mut parts, work) = (Parts::new(loops), task.work(loops));
         let stands_still = |each: &Loop| (each.table == 0).then_some(0);
-        // A box has few enough lanes for its part of the table to stay near, unless that would be far too few.
-        let ([least, most], lanes) = (STRETCH.map(|bytes| bytes.div_ceil(task.run)), NEAR / task.extent / task.run);
-        parts.grow(if lanes >= least / 4 { lanes.clamp(least, most) } else { most }, &|_| Some(0));
+        let [least, most] = STRETCH.map(|bytes| bytes.div_ceil(task.run));
+        let lanes: usize = loops.iter().filter(|each| each.table != 0).map(|each| each.len).product();
+        let stretch = match loops.last() {
+            Some(each) if is_transposed(each) => ACROSS,
+            _ if task.writes => (lanes / threads).clamp(least, most),
+            _ => most,
+        };
+        parts.grow(stretch, &|_| Some(0));
         // It has whole lines of the table too, and all writes that can meet.
         parts.grow(least, &|each| Some(each.table.unsigned_abs()).filter(|stride| (1..CACHE_LINE).contains(stride)));
         if task.writes {
@@ -80,8 +96,7 @@ impl<'a> Jobs<'a> {
         let small = if task.run < size_of::<u32>() { NEAR / 2 } else { NEAR / 4 };
         let has_owners = task.writes && (task.run > CACHE_LINE || task.reach() > small);
         let owners = if has_owners { (threads / parts.count()).clamp(1, 2.max(task.run / COST_OF_A_LOOK)) } else { 1 };
-        let table = span(task.reach(), loops.iter().map(|each| (each.len, each.table)));
-        Self { task, parts, owners, is_cold: table.len() > threads * 2 * NEAR }
+        Self { task, parts, owners, is_cold: task.table_span(loops) > threads * 2 * NEAR }
     }
 
     pub fn count(&self) -> usize {
@@ -130,20 +145,28 @@ unsafe fn walk(task: &Task, loops: &[Loop], is_cold: bool, boxes: &mut dyn Itera
     let (walk, offsets) =
         (Walk::new(task, loops, is_cold, [&mut starts, &mut places]), &mut Offsets::new(&mut offsets));
     for (at, owner) in boxes {
-        if task.original.is_some() {
-            let own = if let Owner::Range(own) = &owner { own.clone() } else { 0..task.extent };
-            let (to, plan) = (at.along(task.axis(), own.start).table, &mut CopyPlan::default());
-            let lanes = loops.iter().filter(|each| each.table != 0).map(|each| (each.len, each.table));
-            let axes = lanes.chain([(own.len(), task.stride), (task.run, 1)]);
-            if plan.set(0, 0, axes.map(|(len, src)| CopyAxis { len, src, dst: src })) {
-                // SAFETY: these bytes are this job's, and the original is contiguous, as the table is.
-                unsafe { copy_by_plan(plan, 1, task.before(to), true, to) };
-            }
-        }
         // SAFETY: the caller's promises carry over.
-        if !unsafe { walk.run(at, &owner, offsets) } {
-            return false;
+        unsafe {
+            copy(task, loops, at, if let Owner::Range(own) = &owner { own.clone() } else { 0..task.extent });
+            if !walk.run(at, &owner, offsets) {
+                return false;
+            }
         }
     }
     true
+}
+
+/// Copies some `positions` of the lanes of `loops` from the original, if there is one.
+///
+/// # Safety
+///
+/// They lie within the table, and nothing else reaches them.
+unsafe fn copy(task: &Task, loops: &[Loop], at: Place, positions: Range<usize>) {
+    let (to, plan) = (at.along(task.axis(), positions.start).table, &mut CopyPlan::default());
+    let lanes = loops.iter().filter(|each| each.table != 0).map(|each| (each.len, each.table));
+    let axes = lanes.chain([(positions.len(), task.stride), (task.run, 1)]);
+    if task.original.is_some() && plan.set(0, 0, axes.map(|(len, src)| CopyAxis { len, src, dst: src })) {
+        // SAFETY: the original is contiguous, as the table is.
+        unsafe { copy_by_plan(plan, 1, task.before(to), true, to) };
+    }
 }

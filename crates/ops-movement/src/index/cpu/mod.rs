@@ -28,7 +28,7 @@ use axten_backend_cpu::{VectorLevel, parallel};
 use axten_tensor_core::{Dims, Meta, Result, TensorRef};
 use rows::Rows;
 pub(crate) use spread::{spread, spread_positions};
-pub(crate) use task::CACHE_LINE;
+pub(crate) use task::{CACHE_LINE, FAR};
 use task::{Place, Task};
 use turned::Turning;
 

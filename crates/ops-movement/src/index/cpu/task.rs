@@ -12,8 +12,8 @@ pub(crate) const CACHE_LINE: usize = 64;
 /// About what a core's own caches hold, beside the streams that pass through them.
 pub(super) const NEAR: usize = 256 << 10;
 
-/// From this size a table is mostly beyond the last cache.
-pub(super) const FAR: usize = 8 << 20;
+/// From this size, much of a table that is read at random comes from memory.
+pub(crate) const FAR: usize = 4 << 20;
 
 /// What finding a run costs beside moving it, as bytes that could be written in that time.
 const COST_OF_A_RUN: usize = 16;
@@ -76,6 +76,11 @@ impl Task {
     /// The bytes from the first position of the indexed axis to the end of the last.
     pub fn reach(&self) -> usize {
         (self.extent - 1) * self.stride.unsigned_abs() + self.run
+    }
+
+    /// The bytes from the lowest to the highest that `loops` can name in the table.
+    pub fn table_span(&self, loops: &[Loop]) -> usize {
+        span(self.reach(), loops.iter().map(|each| (each.len, each.table))).len()
     }
 
     /// The time that `loops` take, as bytes that could be written in it.

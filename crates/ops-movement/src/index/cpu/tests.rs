@@ -184,9 +184,16 @@ fn walks_of_any_shape_at_every_level() {
 }
 
 #[test]
+fn a_large_copy_with_long_runs_is_made_whole() {
+    // SAFETY: the loops are those of the case's buffers.
+    let method = |task: &Task, loops: &[Loop]| unsafe { direct::run(task, loops) };
+    Case::shared(1000, [2, 2 * FAR / 999, 1], 50).check(Kind::WriteOver, &mut Rng::with_seed(6), method);
+}
+
+#[test]
 fn long_lists_into_large_tables() {
     let rng = &mut Rng::with_seed(5);
-    for (run, extent) in [(1, 170_000), (4, 2_200_000), (12, 30_000), (16, 20_000), (100, 3000), (5000, 60)] {
+    for (run, extent) in [(1, 170_000), (4, FAR / 4 + 1), (12, 30_000), (16, 20_000), (100, 3000), (5000, 60)] {
         for (kind, case) in KINDS.into_iter().zip([Case::shared, Case::each, Case::shared]) {
             case(run, [1, extent, 1], extent.min(5001)).check(kind, rng, |task, loops| {
                 let jobs = Jobs::new(task, loops, 3);

@@ -46,7 +46,7 @@ impl Turning {
         let (width, count, [table, dense]) = (rows.alignment().min(WIDEST), rows.count(), &rows.spans);
         let (height, read) = (COLUMN / width, table.len() + dense.len());
         let is_long = rows.bytes.min(table.len()) >= VECTOR && (dense.is_empty() || dense.len() >= VECTOR);
-        let kernel = kernel(rows.task.level, width).filter(|_| is_long && read <= FAR / height)?;
+        let kernel = kernel(rows.task.level, width).filter(|_| is_long && read <= 2 * FAR / height)?;
         let work = count.next_multiple_of(height).saturating_mul(2 * (read + rows.bytes));
         let (threads, bands) = (parallel::threads_for(work), count.div_ceil(height));
         let turn_in = (height * (ROW + read.div_ceil(VECTOR) * IN)) as f32;

@@ -20,7 +20,7 @@ const BLOCK: [usize; 2] = [256, 8 << 10];
 const LONG_BLOCK: [usize; 2] = [MOST_RUNS, 64 << 10];
 
 /// A block of fewer runs costs more to start than to run.
-const LEAST_BLOCK: usize = 16;
+const LEAST_BLOCK: usize = 32;
 
 /// The order in which some loops are walked.
 pub(super) struct Walk<'a> {
@@ -48,7 +48,7 @@ impl<'a> Walk<'a> {
     pub fn new(task: &'a Task, loops: &[Loop], is_cold: bool, [starts, places]: [&'a mut List; 2]) -> Self {
         let mut loops: Dims<_> = loops.iter().rev().filter(|each| each.len > 1).copied().collect();
         loops.extend([Loop::ONCE; 2].into_iter().skip(loops.len()));
-        let most_in = |[runs, bytes]: [usize; 2]| (bytes / task.run).clamp(2, runs);
+        let most_in = |[runs, bytes]: [usize; 2]| (bytes / task.run).clamp(1, runs);
         let count = choose_block(&mut loops, most_in(BLOCK) / 2);
         let (cut, rows) = (loops[count], loops.get(count + 1).copied().unwrap_or(Loop::ONCE));
         let inner: usize = loops[..count].iter().map(|each| each.len).product();
@@ -153,6 +153,12 @@ impl<'a> Walk<'a> {
 /// Puts first the loops of a block, and returns how many of them it has whole, with at most `most` steps together. The
 /// next is cut into blocks. `loops` come innermost first, and there are at least two.
 fn choose_block(loops: &mut [Loop], most: usize) -> usize {
+    if is_transposed(&loops[0])
+        && let Some(list) = loops.iter().position(|each| each.index != 0 && each.len >= LEAST_BLOCK / 2)
+    {
+        loops[..=list].rotate_right(1);
+        return 0;
+    }
     // Short loops go into the block for as long as its runs stay evenly spaced on the dense side.
     let (mut count, mut inner) = (0, 1);
     while let [this, next, ..] = loops[count..]
@@ -164,9 +170,9 @@ fn choose_block(loops: &mut [Loop], most: usize) -> usize {
     }
     // Indices that each serve several runs are slow to resolve together, which pays only if other rows have the same.
     let is_shared = loops.get(count + 1).is_some_and(|rows| rows.len > 1 && rows.index == 0);
-    let are_slices =
-        count > 0 && loops[..count].iter().all(|each| each.index == 0) && loops[count].index != 0 && !is_shared;
-    if are_slices && inner >= 2 * LEAST_BLOCK {
+    let one_index = loops[..=count].iter().take_while(|each| each.index == 0).count();
+    let are_slices = count > 0 && one_index == count && !is_shared;
+    if are_slices && inner >= LEAST_BLOCK {
         count - 1
     } else if (are_slices || inner * loops[count].len < LEAST_BLOCK)
         && let Some(long) = loops.iter().skip(count).position(|each| each.len >= LEAST_BLOCK)
@@ -176,4 +182,10 @@ fn choose_block(loops: &mut [Loop], most: usize) -> usize {
     } else {
         count
     }
+}
+
+/// Whether the innermost loop is along slices whose runs are far apart in the table. The indices then had better be
+/// innermost, so that each line of the table serves many of them.
+pub(super) fn is_transposed(innermost: &Loop) -> bool {
+    innermost.index == 0 && innermost.table.unsigned_abs() >= 4 * CACHE_LINE
 }

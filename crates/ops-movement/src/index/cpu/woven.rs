@@ -13,6 +13,9 @@ const LONGEST_RUN: usize = 32;
 const LEAST_STRETCH: usize = 512;
 const PART: usize = 16 << 10;
 
+/// A write of fewer runs than one in this many bytes is quicker than shuffling the bytes that stay.
+const SPARSE: usize = 12;
+
 /// Many stitches take longer than their instructions say, since each is a pass over the rows. A few take less, which
 /// this many instructions for each row make up for.
 const SHORT_ROW: usize = 13;
@@ -28,7 +31,8 @@ pub(super) unsafe fn run(all: &Rows<'_>, budget: usize) -> bool {
     let [outer @ .., rows] = all.loops else { return false };
     let is_short = run <= LONGEST_RUN && bytes.max(all.runs()) <= Row::LONGEST;
     let is_even = if writes { rows.table } else { rows.dense } == bytes as isize;
-    if !is_short || !is_even || rows.len * bytes < LEAST_STRETCH {
+    let is_sparse = writes && all.runs().saturating_mul(SPARSE) < bytes;
+    if !is_short || is_sparse || !is_even || rows.len * bytes < LEAST_STRETCH {
         return false;
     }
     // SAFETY: the loops stay within the indices.
