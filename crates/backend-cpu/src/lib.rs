@@ -11,6 +11,7 @@ mod memory;
 pub mod parallel;
 mod prefetch;
 pub mod reduce;
+mod squares;
 pub mod weave;
 
 use std::mem::MaybeUninit;
@@ -21,7 +22,8 @@ use axten_tensor_core::{
 pub use copy::planned as copy_by_plan;
 pub use machine::VectorLevel;
 pub use memory::pool;
-pub use prefetch::prefetch;
+pub use prefetch::{CACHE_LINE, prefetch, prefetch_all};
+pub use squares::transposed;
 
 static INFO: BackendInfo = BackendInfo::new("cpu", DTypeSet::ALL, open);
 register_backend!(INFO);

@@ -1,12 +1,15 @@
 //! Asking for memory before it is needed.
 
+/// The bytes of a cache line on most processors.
+pub const CACHE_LINE: usize = 64;
+
 /// How many bytes ahead a stream is asked for. By themselves, stores fetch too late to hide the wait for a far cache.
 pub(crate) const AHEAD: usize = 2 << 10;
 
 /// Asks for the cache lines of `len` bytes at `address`, which may be any number.
 #[inline(always)]
-pub(crate) fn prefetch_all(address: *const u8, len: usize) {
-    (0..len).step_by(crate::copy::CACHE_LINE).for_each(|offset| prefetch(address.wrapping_add(offset)));
+pub fn prefetch_all(address: *const u8, len: usize) {
+    (0..len).step_by(CACHE_LINE).for_each(|offset| prefetch(address.wrapping_add(offset)));
 }
 
 /// Asks for the cache line at `address`, which may be any number.

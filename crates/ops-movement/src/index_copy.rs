@@ -52,7 +52,8 @@ fn on_a_copy(
 /// [`index_copy`] on a destination of `shape`, whose other elements stay as they are. The allocating
 /// call starts from zeros.
 ///
-/// This is the op to give a backend's kernel to, since `index_copy` and its form in place both call it.
+/// This is the op to give a backend's kernel to. The form in place calls it, and so does `index_copy` on a backend that
+/// has no kernel for that.
 #[op(dispatch = source)]
 pub fn index_write(indices: &Meta, source: &Meta, axis: i64, shape: &[i64]) -> Result<Meta> {
     IndexCopyOp::rule(&destination(shape, source)?, indices, source, axis)

@@ -46,10 +46,11 @@ fn by_copies(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<
 
 #[cfg(feature = "cpu")]
 pub(crate) mod kernels {
+    use axten_backend_cpu::CACHE_LINE;
     use axten_tensor_core::Dims;
 
     use super::*;
-    use crate::index::cpu::{CACHE_LINE, FAR};
+    use crate::index::cpu::FAR;
     use crate::index::{LEAST_COPY, Lookup, cpu};
 
     /// The bytes of a run that is worth a second pass to keep whole, if its elements are no wider than this.
@@ -59,6 +60,9 @@ pub(crate) mod kernels {
     /// The copy engine moves about this many bytes in the time that a lookup takes for a piece.
     const WORD: usize = 8;
 
+    /// A compact copy of the table is at most so many times the output.
+    const MOST_COPIED: usize = 8;
+
     #[kernel(op = index_select, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, indices: &TensorRef<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         if cpu::prefers_copies(out.meta(), indices) {
@@ -66,6 +70,7 @@ pub(crate) mod kernels {
         }
         let (indexed, last) = (shape::axis(axis, x.rank())?, x.rank() - 1);
         if is_worth_compacting(x, indices.numel(), indexed) {
+            index::check(indices, x.shape()[indexed])?;
             return by_lookup(&x.copy()?.view(), indices, axis, out);
         }
         let is_run = |(own, (len, stride)): (usize, (usize, isize))| {
@@ -100,7 +105,11 @@ pub(crate) mod kernels {
         } else {
             usize::from(piece <= WORD)
         };
-        piece < slice && x.numel() >= LEAST_COPY / width && count.saturating_mul(gain) >= x.shape()[axis]
+        let is_broadcast = x.layout().axes().any(|(len, stride)| len > 1 && stride == 0);
+        piece < slice
+            && x.numel() >= LEAST_COPY / width
+            && !is_broadcast
+            && count.saturating_mul(gain.min(MOST_COPIED)) >= x.shape()[axis]
     }
 
     #[cfg(feature = "cuda")]

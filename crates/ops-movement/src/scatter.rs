@@ -49,7 +49,8 @@ fn on_a_copy(
 /// [`scatter`] on a destination of `shape`, whose other elements stay as they are. The allocating call
 /// starts from zeros.
 ///
-/// This is the op to give a backend's kernel to, since `scatter` and its form in place both call it.
+/// This is the op to give a backend's kernel to. The form in place calls it, and so does `scatter` on a backend that
+/// has no kernel for that.
 #[op(dispatch = source)]
 pub fn scatter_write(indices: &Meta, source: &Meta, axis: i64, shape: &[i64]) -> Result<Meta> {
     ScatterOp::rule(&destination(shape, source)?, indices, source, axis)

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::nest::Place;
+pub(super) use crate::prefetch::CACHE_LINE;
 use crate::prefetch::{AHEAD, prefetch_all};
 
 /// The width of a store. Narrower instruction sets take two.
@@ -10,8 +11,6 @@ pub(super) const VECTOR: usize = 32;
 
 /// The shortest stretch that [`copy`] takes.
 pub(super) const LONG: usize = 4 * VECTOR;
-
-pub(crate) const CACHE_LINE: usize = 64;
 
 /// Copies `N` bytes from `offset`, in as few instructions as the enclosing function's level allows.
 #[inline(always)]

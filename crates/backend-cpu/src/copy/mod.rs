@@ -30,7 +30,6 @@ use std::cell::Cell;
 
 use axten_tensor_core::{CopyAxis, CopyPlan};
 use kernel::Kernel;
-pub(crate) use line::CACHE_LINE;
 use nest::{Axis, Nest, Place};
 
 use crate::machine::LAST_CACHE;

@@ -25,6 +25,13 @@ fn scrambled(rng: &mut Rng, x: &Tensor) -> Result<Tensor> {
     Ok(view)
 }
 
+/// Whether the bytes between the elements of what [`scrambled`] made are still zeros.
+fn gaps_are_untouched(mut x: Tensor) -> Result<bool> {
+    x.view_mut()?.copy_from(Tensor::zeros([1; 0], x.dtype())?)?;
+    let span = x.layout().span();
+    Ok(x.as_strided([span.len()], [1], span.start)?.as_bytes()?.iter().all(|&byte| byte == 0))
+}
+
 fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Tensor> {
     let mut bytes = vec![0; shape.iter().product::<usize>() * dtype.size()];
     rng.fill(&mut bytes);
@@ -72,16 +79,17 @@ fn naive(x: &Tensor, axis: usize, shape: &[usize], positions: &[usize], source: 
 #[test]
 fn reading() -> Result<()> {
     cases(1, |rng, x, axis, shape| {
-        for own in [&shape[axis..=axis], shape] {
+        for (own, by_slices) in [(&shape[axis..=axis], true), (shape, false)] {
             let (indices, positions) = indices(rng, own, x.shape()[axis])?;
             let (expected, mut given) = (naive(x, axis, shape, &positions, None)?, random(rng, shape, x.dtype())?);
-            let new = if own.len() < shape.len() {
+            let new = if by_slices {
                 x.index_select_into(&indices, axis, given.view_mut()?).and(x.index_select(&indices, axis))?
             } else {
                 x.gather_into(&indices, axis, given.view_mut()?).and(x.gather(&indices, axis))?
             };
             for y in [new, given] {
                 assert!(y.to_bytes()? == expected, "{own:?} on axis {axis} of {:?} to {:?}", x.layout(), y.layout());
+                assert!(gaps_are_untouched(y)?, "{own:?} on axis {axis} of {:?}", x.layout());
             }
         }
         Ok(())
@@ -91,11 +99,11 @@ fn reading() -> Result<()> {
 #[test]
 fn writing() -> Result<()> {
     cases(2, |rng, x, axis, shape| {
-        for own in [&shape[axis..=axis], shape] {
+        for (own, by_slices) in [(&shape[axis..=axis], true), (shape, false)] {
             let ((indices, positions), source) = (indices(rng, own, x.shape()[axis])?, random(rng, shape, x.dtype())?);
             let expected = naive(x, axis, shape, &positions, Some(&source))?;
             let (mut given, mut itself) = (random(rng, x.shape(), x.dtype())?, scrambled(rng, x)?);
-            let new = if own.len() < shape.len() {
+            let new = if by_slices {
                 itself.index_copy_in_place(&indices, &source, axis)?;
                 x.index_copy_into(&indices, &source, axis, given.view_mut()?)?;
                 x.index_copy(&indices, &source, axis)?
@@ -106,6 +114,7 @@ fn writing() -> Result<()> {
             };
             for y in [new, given, itself] {
                 assert!(y.to_bytes()? == expected, "{own:?} on axis {axis} of {:?} to {:?}", x.layout(), y.layout());
+                assert!(gaps_are_untouched(y)?, "{own:?} on axis {axis} of {:?}", x.layout());
             }
         }
         Ok(())
@@ -162,5 +171,17 @@ fn a_long_list_of_counts_is_checked_as_a_short_one_is() -> Result<()> {
     let error = x.repeat_interleave(&counts[..], 0).unwrap_err();
     assert!(error.to_string().contains("entry 77 is -3, but a count must not be negative"), "{error}");
     assert_eq!(x.repeat_interleave(&[i64::MAX; 100][..], 0).unwrap_err().kind(), ErrorKind::Overflow);
+    Ok(())
+}
+
+#[test]
+fn an_axis_longer_than_an_i32_is_indexed_at_both_ends() -> Result<()> {
+    let extent = (1usize << 33) + 5;
+    let x = Tensor::from_vec(vec![7u8, 9], [1, 2])?.broadcast_to([extent, 2])?;
+    let mut values = [0, extent as i64 - 1, -(extent as i64), 1 << 32].repeat(50);
+    let picked = x.index_select(Tensor::from_vec(values.clone(), [200])?, 0)?;
+    assert_eq!(picked.to_vec::<u8>()?, [7, 9].repeat(200));
+    values[150] = extent as i64;
+    assert_eq!(x.index_select(Tensor::from_vec(values, [200])?, 0).unwrap_err().kind(), ErrorKind::Index);
     Ok(())
 }

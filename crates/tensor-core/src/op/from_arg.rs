@@ -14,7 +14,7 @@ pub trait FromArg<'a>: Sized {
     /// Whether it may be absent.
     const OPTIONAL: bool = false;
 
-    /// Checks and converts the argument.
+    /// Converts the argument, or refuses one of another kind. A kernel takes it once the rule has accepted it.
     fn from_arg(arg: &Arg<'a>) -> Result<Self>;
 }
 

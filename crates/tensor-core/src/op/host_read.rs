@@ -99,7 +99,7 @@ impl<'a> Counts<'a> {
         self.sum.map_or_else(|| self.iter().try_fold(Extent::from(0), Extent::plus), |sum| Ok(sum.into()))
     }
 
-    /// The counts as numbers, with -1 for unknown.
+    /// The counts as numbers, in which a negative one is unknown.
     #[inline]
     pub fn as_slice(self) -> &'a [i64] {
         self.values

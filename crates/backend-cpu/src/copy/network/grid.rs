@@ -9,9 +9,10 @@ use axten_tensor_core::MAX_RANK;
 use super::WINDOW;
 use super::cell::Cell;
 use super::wiring::{Store, Sweep, Wiring};
+use crate::CACHE_LINE;
+use crate::copy::Task;
 use crate::copy::nest::{Axis, Place};
 use crate::copy::tiles::{dealt_size, even_size, shared_size};
-use crate::copy::{CACHE_LINE, Task};
 
 /// The bytes that a tile writes, and those that it keeps together in the source.
 const TILE: usize = 64 << 10;

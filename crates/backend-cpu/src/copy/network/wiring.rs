@@ -7,9 +7,10 @@ use super::WINDOW;
 use super::cell::Cell;
 use crate::copy::Task;
 use crate::copy::nest::{Axis, Place, opaque};
-use crate::copy::turn::{half, half_square, store};
+use crate::copy::turn::{half, store};
 use crate::machine::with_byte_shuffles;
 use crate::prefetch::{AHEAD, prefetch};
+use crate::transposed;
 
 /// How the vectors of a pair of cells are stored.
 #[derive(Clone, Copy)]
@@ -205,9 +206,9 @@ impl Wiring {
                     *vector = vector.swizzle_dyn_within_blocks(deal);
                 }
                 if SIZE > 1 {
-                    let sides = [half_square::<S, SIZE, 0>(&vectors), half_square::<S, SIZE, 1>(&vectors)];
-                    for (nth, vector) in vectors.iter_mut().enumerate() {
-                        *vector = sides[nth / (SIZE / 2)][nth % (SIZE / 2)].swizzle_dyn_within_blocks(collect);
+                    vectors = transposed(vectors);
+                    for vector in &mut vectors {
+                        *vector = vector.swizzle_dyn_within_blocks(collect);
                     }
                 }
                 for (cell, mut to) in [at.dst, second.dst].into_iter().enumerate() {

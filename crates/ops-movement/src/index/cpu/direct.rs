@@ -40,15 +40,18 @@ pub(super) unsafe fn run(task: &Task, loops: &[Loop]) -> bool {
         // SAFETY: the caller's promises carry over.
         return unsafe { walk(task, loops, false, &mut [(task.origin, Owner::All)].into_iter()) };
     }
-    // Whole lines gain nothing from being copied just before, and a large copy can then bypass the cache.
-    if task.original.is_some() && task.run > CACHE_LINE && task.table_span(loops) > 4 * FAR {
+    let threads = parallel::threads_for(work);
+    let (jobs, in_range) = (Jobs::new(task, loops, threads), AtomicBool::new(true));
+    // A large copy is made first if it has more threads by itself. So it is if the runs are whole lines, which gain
+    // nothing from being copied just before: it can then bypass the cache.
+    let is_apart = task.run > CACHE_LINE || jobs.count() < threads;
+    if task.original.is_some() && is_apart && task.table_span(loops) > 4 * FAR {
         // SAFETY: as above.
         unsafe {
             copy(task, loops, task.origin, 0..task.extent);
             return run(&Task { original: None, ..*task }, loops);
         }
     }
-    let (jobs, in_range) = (Jobs::new(task, loops, parallel::threads_for(work)), AtomicBool::new(true));
     parallel::for_each_range(jobs.count(), work, |numbers| {
         // SAFETY: as above, and each job is given out once.
         if !unsafe { jobs.run(numbers) } {
@@ -139,7 +142,7 @@ impl<'a> Jobs<'a> {
 }
 
 /// Walks boxes of the same `loops`, until one has an index out of range. If there is an original, each is first copied
-/// from it, and so is in the cache.
+/// from it, which leaves a small one in the cache.
 unsafe fn walk(task: &Task, loops: &[Loop], is_cold: bool, boxes: &mut dyn Iterator<Item = (Place, Owner)>) -> bool {
     let (mut starts, mut places, mut offsets) = (List::new(), List::new(), List::new());
     let (walk, offsets) =

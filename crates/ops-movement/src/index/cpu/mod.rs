@@ -6,7 +6,7 @@
 //! | the same indices in longer rows of narrow elements | bands of rows, transposed in registers | `turned` |
 //! | anything else | a move for each run | `direct` |
 //!
-//! Each can write over a copy that it makes as it goes, so that the table passes through the cache once.
+//! Each can write over a copy that it makes as it goes, while that part of the table is in the cache.
 
 mod direct;
 mod moves;
@@ -28,7 +28,7 @@ use axten_backend_cpu::{VectorLevel, parallel};
 use axten_tensor_core::{Dims, Meta, Result, TensorRef};
 use rows::Rows;
 pub(crate) use spread::{spread, spread_positions};
-pub(crate) use task::{CACHE_LINE, FAR};
+pub(crate) use task::FAR;
 use task::{Place, Task};
 use turned::Turning;
 

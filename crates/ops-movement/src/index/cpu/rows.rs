@@ -96,7 +96,8 @@ impl<'a> Rows<'a> {
     /// The loops stay within the indices. `unit` divides a run.
     pub unsafe fn sources(&self, unit: usize) -> Option<Vec<u32>> {
         let (task, [table, dense]) = (&self.task, &self.spans);
-        let (origin, (last, outer)) = (task.origin, self.inner.split_last()?);
+        let (origin, (last, outer)) =
+            (task.origin, self.inner.split_last().expect("a row has a loop over its indices"));
         let mut sources: Vec<_> = (0..(self.bytes / unit) as u32).map(|nth| nth * unit as u32).collect();
         let (units, mut next) = (task.run / unit, 0);
         for nth in 0..self.runs() / last.len {

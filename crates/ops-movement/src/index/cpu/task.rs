@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use axten_backend_cpu::VectorLevel;
 
+pub(super) use axten_backend_cpu::CACHE_LINE;
+
 use crate::index::check::{margin, position};
 use crate::index::lookup::Loop;
-
-pub(crate) const CACHE_LINE: usize = 64;
 
 /// About what a core's own caches hold, beside the streams that pass through them.
 pub(super) const NEAR: usize = 256 << 10;

@@ -113,15 +113,18 @@ fn each_method_is_chosen_where_it_is_quickest() {
         (Case::shared(1, [100, 7000, 1], 40), Method::Direct),
         (Case::each(1, [100, 700, 1], 500), Method::Direct),
     ];
-    for ((case, expected), kind) in
-        cases.into_iter().filter(|_| can_turn()).flat_map(|case| KINDS.map(|kind| (case, kind)))
-    {
-        case.check(kind, rng, |task, loops| {
-            // SAFETY: the loops are those of the case's buffers.
-            let method = unsafe { by_best_method(task, loops) }.unwrap();
-            method.inspect(|&method| assert_eq!(method, expected, "{kind:?} {case:?}")).is_some()
-        });
-    }
+    // The choice depends on how many threads would be idle.
+    with_threads(2, || {
+        for ((case, expected), kind) in
+            cases.into_iter().filter(|_| can_turn()).flat_map(|case| KINDS.map(|kind| (case, kind)))
+        {
+            case.check(kind, rng, |task, loops| {
+                // SAFETY: the loops are those of the case's buffers.
+                let method = unsafe { by_best_method(task, loops) }.unwrap();
+                method.inspect(|&method| assert_eq!(method, expected, "{kind:?} {case:?}")).is_some()
+            });
+        }
+    });
 }
 
 #[test]

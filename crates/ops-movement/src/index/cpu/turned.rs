@@ -2,12 +2,12 @@
 //! Each index then takes one load for all the rows, and the columns that it finds are transposed back in registers.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use axten_backend_cpu::{VectorLevel, parallel};
-use axten_tensor_core::{DType, Device, Result, Tensor};
+use axten_backend_cpu::{CACHE_LINE, VectorLevel, parallel, transposed};
+use axten_tensor_core::{DType, Device, Result, Tensor, WriteOnly};
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u8x32, u16x8, u32x4};
+use fearless_simd::{u8x16, u8x32};
 
 use super::rows::Rows;
 use super::task::FAR;
@@ -83,19 +83,33 @@ impl Turning {
         // SAFETY: the loops stay within the indices.
         let Some(mut columns) = (unsafe { rows.sources(self.width) }) else { return Ok(false) };
         columns.iter_mut().for_each(|at| *at *= height as u32);
-        let (cpu, failure) = (Device::cpu()?, OnceLock::new());
-        parallel::for_each_range(count.div_ceil(height), self.work, |bands| {
-            let own = bands.start * height..count.min(bands.end * height);
-            // SAFETY: the buffer is dropped, and a band reads only what it wrote there. Each band is given out once.
-            let done = unsafe {
-                Tensor::build([read * height], DType::U8, &cpu, |buffer| {
-                    (self.kernel)(&Job { rows, own, columns: &columns, buffer: buffer.data_ptr()?.as_ptr() });
-                    Ok(())
-                })
-            };
-            _ = done.map_err(|error| failure.set(error));
-        });
-        failure.into_inner().map_or(Ok(true), Err)
+        let (bands, size) = (count.div_ceil(height), (read * height).next_multiple_of(CACHE_LINE));
+        let work = if self.pieces > 1 { 0 } else { self.work };
+        // Each thread's buffer is there before anything is written, so that running out of memory changes nothing.
+        let free = Mutex::new((0..parallel::threads_for(work).min(bands)).collect::<Vec<_>>());
+        let free = || free.lock().unwrap_or_else(PoisonError::into_inner);
+        let len = free().len() * size;
+        let write = |buffers: WriteOnly<'_>| {
+            let first = buffers.data_ptr()?.as_ptr().expose_provenance();
+            parallel::for_each_range(bands, work, |bands| {
+                // Helpers that linger from a larger call may be more than this one asks for.
+                let nth = loop {
+                    let taken = free().pop();
+                    match taken {
+                        Some(nth) => break nth,
+                        None => std::thread::yield_now(),
+                    }
+                };
+                let own = bands.start * height..count.min(bands.end * height);
+                let buffer = std::ptr::with_exposed_provenance_mut(first + nth * size);
+                // SAFETY: each band is given out once, and no other thread has this buffer.
+                unsafe { (self.kernel)(&Job { rows, own, columns: &columns, buffer }) };
+                free().push(nth);
+            });
+            Ok(())
+        };
+        // SAFETY: the buffers are dropped, and a band reads only what it wrote there.
+        unsafe { Tensor::build([len], DType::U8, &Device::cpu()?, write) }.map(|_| true)
     }
 }
 
@@ -206,58 +220,5 @@ unsafe fn turn_out<S: Simd, const N: usize>(
         for (&vector, row) in transposed(vectors).iter().zip(rows) {
             row.cast_mut().add(at).cast::<[u8; VECTOR]>().write(vector.into());
         }
-    }
-}
-
-/// Transposes the square that the low halves make, and that of the high halves. Interleaving the first vectors with
-/// the last rotates the bits of each element's position by one, so doing it for each bit of `N` swaps row and column.
-#[inline(always)]
-fn transposed<S: Simd, const N: usize>(mut vectors: [u8x32<S>; N]) -> [u8x32<S>; N] {
-    vectors = round(round(vectors));
-    if N >= 8 {
-        vectors = round(vectors);
-    }
-    if N >= 16 { round(vectors) } else { vectors }
-}
-
-#[inline(always)]
-fn round<S: Simd, const N: usize>(old: [u8x32<S>; N]) -> [u8x32<S>; N] {
-    let mut new = old;
-    for pair in 0..N / 2 {
-        [new[2 * pair], new[2 * pair + 1]] = interleave::<S, N>(old[pair], old[pair + N / 2]);
-    }
-    new
-}
-
-/// Interleaves within each half, which holds `N` elements.
-#[inline(always)]
-fn interleave<S: Simd, const N: usize>(a: u8x32<S>, b: u8x32<S>) -> [u8x32<S>; 2] {
-    #[cfg(target_arch = "x86_64")]
-    if a.simd.level().as_avx2().is_some() {
-        use std::arch::x86_64::*;
-        use std::mem::transmute;
-        // SAFETY: the level has AVX2, and its vectors are any 32 bytes.
-        unsafe {
-            let [x, y] = transmute::<[[u8; VECTOR]; 2], [__m256i; 2]>([a.into(), b.into()]);
-            let [low, high] = transmute::<[__m256i; 2], [[u8; VECTOR]; 2]>(match N {
-                16 => [_mm256_unpacklo_epi8(x, y), _mm256_unpackhi_epi8(x, y)],
-                8 => [_mm256_unpacklo_epi16(x, y), _mm256_unpackhi_epi16(x, y)],
-                _ => [_mm256_unpacklo_epi32(x, y), _mm256_unpackhi_epi32(x, y)],
-            });
-            return [u8x32::load_array(a.simd, low), u8x32::load_array(a.simd, high)];
-        }
-    }
-    macro_rules! as_elements {
-        ($vector:ident) => {{
-            let ((a_low, a_high), (b_low, b_high)) = (a.split(), b.split());
-            let low = a_low.bitcast::<$vector<S>>().interleave(b_low.bitcast::<$vector<S>>());
-            let high = a_high.bitcast::<$vector<S>>().interleave(b_high.bitcast::<$vector<S>>());
-            [low.0.combine(high.0).bitcast(), low.1.combine(high.1).bitcast()]
-        }};
-    }
-    match N {
-        16 => as_elements!(u8x16),
-        8 => as_elements!(u16x8),
-        _ => as_elements!(u32x4),
     }
 }

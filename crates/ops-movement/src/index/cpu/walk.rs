@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use axten_backend_cpu::prefetch;
+use axten_backend_cpu::prefetch_all;
 use axten_tensor_core::Dims;
 
 use super::moves::{self, Block, SKIPPED};
@@ -117,10 +117,7 @@ impl<'a> Walk<'a> {
                     let at = origin.along(rows, row).along(cut, block * side);
                     let starts = &pattern.starts[..inner * side.min(cut.len - block * side)];
                     if block == 0 || cut.table != 0 {
-                        self.window
-                            .clone()
-                            .step_by(CACHE_LINE)
-                            .for_each(|line| prefetch(at.table.wrapping_offset(line)));
+                        prefetch_all(at.table.wrapping_offset(self.window.start), self.window.len());
                     }
                     // SAFETY: it is a block of the loops.
                     pick = pick.filter(|pick| unsafe { pick(task, at, starts) });
