@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use crate::layout::shape;
-use crate::{DType, Dims, Int, IntList, Result, bail, ensure, error};
+use crate::{DType, Int, IntList, Result, SmallVec, bail, ensure, error};
 
 /// The length of an axis, or a count, that may be unknown until there is data.
 ///
@@ -143,6 +143,9 @@ impl fmt::Debug for Extent {
     }
 }
 
+/// A call makes a [`Meta`] for each of its inputs, however many, so this has more room than a tensor's own shape.
+type Extents = SmallVec<Extent, 8>;
+
 /// A tensor as a shape rule sees it: a dtype, and a shape whose extents may be unknown.
 ///
 /// ```
@@ -155,7 +158,7 @@ impl fmt::Debug for Extent {
 /// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Meta {
-    shape: Dims<Extent>,
+    shape: Extents,
     dtype: DType,
 }
 
@@ -169,19 +172,19 @@ impl Meta {
     /// Of the given rank, with `extent` asked for each axis in order.
     #[inline(always)]
     pub fn from_fn(rank: usize, dtype: DType, extent: impl FnMut(usize) -> Result<Extent>) -> Result<Self> {
-        Ok(Self { shape: Dims::try_from_fn(rank, extent)?, dtype })
+        Ok(Self { shape: Extents::try_from_fn(rank, extent)?, dtype })
     }
 
     #[inline(always)]
     pub(crate) fn of(shape: &[usize], dtype: DType) -> Self {
-        let Ok(shape) = Dims::try_from_fn::<Infallible>(shape.len(), |axis| Ok(Extent(shape[axis])));
+        let Ok(shape) = Extents::try_from_fn::<Infallible>(shape.len(), |axis| Ok(Extent(shape[axis])));
         Self { shape, dtype }
     }
 
     /// Of rank 0. Add axes with [`push`](Self::push).
     #[inline]
     pub fn scalar(dtype: DType) -> Self {
-        Self { shape: Dims::new(), dtype }
+        Self { shape: Extents::new(), dtype }
     }
 
     /// From a shape in which -1 stands for unknown, as Paddle and ONNX write it.

@@ -30,7 +30,11 @@ impl<T, const N: usize> SmallVec<T, N> {
     #[inline(always)]
     pub fn try_from_fn<E>(len: usize, mut item: impl FnMut(usize) -> Result<T, E>) -> Result<Self, E> {
         if len > N {
-            return Ok(Self(Items::Spilled((0..len).map(item).collect::<Result<_, E>>()?)));
+            let mut items = Vec::with_capacity(len);
+            for index in 0..len {
+                items.push(item(index)?);
+            }
+            return Ok(Self(Items::Spilled(items)));
         }
         let mut items = ArrayVec::new();
         for index in 0..N {
@@ -47,14 +51,41 @@ impl<T, const N: usize> SmallVec<T, N> {
     pub fn push(&mut self, item: T) {
         match &mut self.0 {
             Items::Inline(items) if !items.is_full() => items.push(item),
-            _ => self.spill().push(item),
+            _ => self.push_spilled(item),
         }
     }
 
     #[cold]
-    fn spill(&mut self) -> &mut Vec<T> {
+    fn push_spilled(&mut self, item: T) {
+        match &mut self.0 {
+            Items::Spilled(items) => items.push(item),
+            Items::Inline(_) => self.spill(N).push(item),
+        }
+    }
+
+    /// Drops all but the first `len` items.
+    pub fn truncate(&mut self, len: usize) {
+        match &mut self.0 {
+            Items::Inline(items) => items.truncate(len),
+            Items::Spilled(items) => items.truncate(len),
+        }
+    }
+
+    /// Makes room for `more` items, in at most one allocation.
+    #[inline]
+    pub fn reserve(&mut self, more: usize) {
+        if more > N.saturating_sub(self.len()) {
+            self.spill(more).reserve(more);
+        }
+    }
+
+    /// Moves the items to the heap if they are not there, with room for `more`.
+    #[inline(never)]
+    fn spill(&mut self, more: usize) -> &mut Vec<T> {
         if let Items::Inline(items) = &mut self.0 {
-            self.0 = Items::Spilled(items.drain(..).collect());
+            let mut spilled = Vec::with_capacity(more.saturating_add(items.len()));
+            spilled.extend(items.drain(..));
+            self.0 = Items::Spilled(spilled);
         }
         match &mut self.0 {
             Items::Spilled(items) => items,
@@ -67,6 +98,13 @@ impl<T, const N: usize> Default for SmallVec<T, N> {
     #[inline]
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl<T, const N: usize> From<Vec<T>> for SmallVec<T, N> {
+    /// Keeps the allocation, however few the items.
+    fn from(items: Vec<T>) -> Self {
+        Self(Items::Spilled(items))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::ParamKind;
+use crate::layout::INLINE_RANK;
 use crate::{AsTensor, DType, Device, Dims, Error, Meta, Scalar, Tensor, TensorRef, Value, error};
 
 /// One argument of a call.
@@ -82,7 +83,11 @@ pub enum Passed<'a> {
     List(Dims<Arg<'a>>),
 }
 
-impl Passed<'_> {
+impl<'a> Passed<'a> {
+    pub(super) fn list(items: impl ExactSizeIterator<Item = Arg<'a>>) -> Self {
+        Self::List(if items.len() > INLINE_RANK { Vec::from_iter(items).into() } else { items.collect() })
+    }
+
     /// The argument.
     #[inline(always)]
     pub fn arg(&self) -> Arg<'_> {

@@ -61,9 +61,7 @@ impl Op {
             let (taken, argument) = match (param.kind, rest.first().map(|&input| input.arg())) {
                 _ if param.optional && spare == 0 => (0, Passed::One(Arg::Absent)),
                 (ParamKind::TensorList, Some(list @ (Arg::List(_) | Arg::Absent))) => (1, Passed::One(list)),
-                (ParamKind::TensorList, _) => {
-                    (spare, Passed::List(rest[..spare].iter().map(|&input| input.arg()).collect()))
-                }
+                (ParamKind::TensorList, _) => (spare, Passed::list(rest[..spare].iter().map(|&input| input.arg()))),
                 (_, Some(input)) => (1, Passed::One(input)),
                 (_, None) => return Err(wrong_count()),
             };

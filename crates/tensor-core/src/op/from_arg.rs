@@ -217,6 +217,10 @@ impl<'a, P: FromArg<'a>> FromArg<'a> for Option<P> {
 
 fn each<'a, T>(list: &Arg<'a>, convert: impl Fn(&Arg<'a>) -> Result<T>) -> Result<Vec<T>> {
     let Arg::List(items) = *list else { return Err(list.unexpected(ParamKind::TensorList)) };
-    let entry = |(index, item)| convert(item).map_err(|error| error.context(format_args!("entry {index}")));
-    items.iter().enumerate().map(entry).collect()
+    // Collecting results would not know the length.
+    let mut converted = Vec::with_capacity(items.len());
+    for (index, item) in items.iter().enumerate() {
+        converted.push(convert(item).map_err(|error| error.context(format_args!("entry {index}")))?);
+    }
+    Ok(converted)
 }

@@ -154,7 +154,7 @@ fn number(value: impl Into<Scalar>) -> Passed<'static> {
 }
 
 fn tensors<T: TensorArg>(list: &[T]) -> Passed<'_> {
-    Passed::List(list.iter().map(T::tensor_arg).collect())
+    Passed::list(list.iter().map(T::tensor_arg))
 }
 
 fn counts<'a>(list: &[Count<'a>]) -> Passed<'a> {
