@@ -3,7 +3,7 @@
 use axten_infershape_macros::{kernel, op};
 use axten_tensor_core::{Dims, Extent, Meta, Output, Result, TensorRef, bail, ensure, error};
 
-use crate::pieces::{Source, Span, assemble};
+use crate::pieces::{Source, Span, assemble_from};
 
 /// Joins tensors along `axis`, as NumPy's `concatenate`.
 ///
@@ -34,6 +34,13 @@ pub(crate) fn joined(tensors: &[Meta], summed: Option<usize>) -> Result<Dims<Ext
     let first = first(tensors)?;
     let mut shape: Dims<_> = first.shape().iter().copied().collect();
     for (entry, other) in tensors.iter().enumerate().skip(1) {
+        // One that is like the entry before it passes the same checks.
+        if *other == tensors[entry - 1] {
+            if let Some(axis) = summed {
+                shape[axis] = shape[axis].plus(other.shape()[axis])?;
+            }
+            continue;
+        }
         ensure!(
             other.dtype() == first.dtype(),
             DType,
@@ -54,13 +61,28 @@ pub(crate) fn joined(tensors: &[Meta], summed: Option<usize>) -> Result<Dims<Ext
 }
 
 #[kernel(op = cat)]
-pub(crate) fn by_copies(tensors: Vec<TensorRef<'_>>, axis: i64, out: Output<'_>) -> Result<()> {
+fn by_copies(tensors: Vec<&TensorRef<'_>>, axis: i64, out: Output<'_>) -> Result<()> {
+    // SAFETY: the rule made the output's extent on `axis` the sum of the inputs', and the others theirs.
+    unsafe { join(&tensors, axis, false, out) }
+}
+
+/// Lays `tensors` end to end on the output's `axis`, which they lack if it `is_new`.
+///
+/// # Safety
+///
+/// They fill the output so.
+pub(crate) unsafe fn join(tensors: &[&TensorRef<'_>], axis: i64, is_new: bool, out: Output<'_>) -> Result<()> {
     let axis = out.meta().axis(axis)?;
     let spans = tensors.iter().enumerate().scan(0, |start, (position, tensor)| {
-        let span = Span { source: Source::Input(position), ..Span::new(*start, tensor.shape()[axis], 0, 1) };
-        *start += span.len;
-        Some(span)
+        let len = if is_new { 1 } else { tensor.shape()[axis] };
+        *start += len;
+        Some(Span { source: Source::Input(position), ..Span::new(*start - len, len, 0, 1) })
     });
-    // SAFETY: the rule made the output's extent on `axis` the sum of the inputs', and the others theirs.
-    unsafe { assemble(&tensors, out.uninit()?, |pieces| pieces.cut(axis, spans)) }
+    // SAFETY: the caller's promise carries over.
+    unsafe {
+        assemble_from(tensors, out.uninit()?, |pieces| {
+            pieces.new_axis = is_new.then_some(axis);
+            pieces.cut(axis, spans);
+        })
+    }
 }

@@ -27,9 +27,7 @@ pub fn stack(tensors: &[Meta], #[default(0)] axis: i64) -> Result<Meta> {
 }
 
 #[kernel(op = stack)]
-fn by_copies(mut tensors: Vec<TensorRef<'_>>, axis: i64, out: Output<'_>) -> Result<()> {
-    for tensor in &mut tensors {
-        *tensor = tensor.unsqueeze(axis)?;
-    }
-    cat::by_copies(tensors, axis, out)
+fn by_copies(tensors: Vec<&TensorRef<'_>>, axis: i64, out: Output<'_>) -> Result<()> {
+    // SAFETY: the rule gave the output the inputs' axes, and on `axis` an index for each of them.
+    unsafe { cat::join(&tensors, axis, true, out) }
 }

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 use fearless_simd::i32x16;
 use fearless_simd::prelude::*;
 
-use super::{MOST, Row, Stitch, WINDOW, Weave, Window};
+use super::{MOST, NONE, Row, Stitch, WINDOW, Weave, Window};
 use crate::machine::with_byte_shuffles;
 
 const LONGEST_UNIT: usize = 2 * Row::LONGEST;
@@ -18,9 +18,6 @@ const LONE_BLOCK: usize = 256 << 10;
 
 /// Finding a stitch takes about as long as running it over this many rows.
 const FINDING: f32 = 256.0;
-
-/// An index that gives zero on every processor with byte shuffles, so that shuffles can be combined.
-const NONE: u8 = 0x80;
 
 /// Marks a byte that has its window. It is past every key.
 const PLACED: i32 = i32::MAX;

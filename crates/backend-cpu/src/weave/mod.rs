@@ -5,6 +5,8 @@
 //! registers, before the next stitch has its turn. Reversing, stepping, interleaving, de-interleaving,
 //! padding and joining are all just different stitches.
 //!
+//! Rows that are long, or too few to pay for finding stitches, are written by [`Strokes`].
+//!
 //! ```
 //! use axten_backend_cpu::weave::{Row, Strand, Weave};
 //!
@@ -23,14 +25,19 @@
 
 mod design;
 mod sew;
+mod strokes;
 #[cfg(test)]
 mod tests;
 
 use arrayvec::ArrayVec;
 use fearless_simd::Level;
+pub use strokes::{Run, Strokes, Supply};
 
 /// The bytes of a window, and of a store.
 const WINDOW: usize = 16;
+
+/// This index and those above it give zero on every processor with byte shuffles, so that shuffles can be combined.
+const NONE: u8 = 0x80;
 
 /// The most windows of a stitch, and its most stores: their addresses then just fit the registers.
 const MOST: usize = 4;

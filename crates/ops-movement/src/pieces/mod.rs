@@ -15,9 +15,11 @@ use std::ops::Range;
 use axten_tensor_core::{CopyAxis, CopyPlan, Dims, Result, SmallVec, Tensor, TensorRef, WriteOnly};
 pub(crate) use span::{Source, Span, runs};
 
-/// The description of one output. Its inputs have its rank, dtype and device.
+/// The description of one output. Its inputs have its dtype and device.
 pub(crate) struct Pieces<'a> {
-    inputs: &'a [TensorRef<'a>],
+    inputs: &'a [&'a TensorRef<'a>],
+    /// The one axis of the output that the inputs may lack. They count as having extent 1 there.
+    pub new_axis: Option<usize>,
     out: &'a WriteOnly<'a>,
     /// The bytes of [`Source::Value`].
     pub value: [u8; 16],
@@ -37,6 +39,16 @@ pub(crate) unsafe fn assemble(
     out: WriteOnly<'_>,
     describe: impl FnOnce(&mut Pieces<'_>),
 ) -> Result<()> {
+    // SAFETY: the caller's promises are the same.
+    unsafe { assemble_from(&inputs.iter().collect::<Dims<_>>(), out, describe) }
+}
+
+/// As [`assemble`], for inputs that are not side by side.
+pub(crate) unsafe fn assemble_from(
+    inputs: &[&TensorRef<'_>],
+    out: WriteOnly<'_>,
+    describe: impl FnOnce(&mut Pieces<'_>),
+) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
@@ -46,7 +58,7 @@ pub(crate) unsafe fn assemble(
     describe(&mut pieces);
     #[cfg(feature = "cpu")]
     if out.device().name() == "cpu" && out.device().is_host() {
-        return cpu::write(pieces).map(drop);
+        return cpu::write(&pieces).map(drop);
     }
     #[cfg(feature = "cuda")]
     if out.device().name() == "cuda"
@@ -77,8 +89,8 @@ pub(crate) unsafe fn write_as(
 }
 
 impl<'a> Pieces<'a> {
-    fn new(inputs: &'a [TensorRef<'a>], out: &'a WriteOnly<'a>) -> Self {
-        Self { inputs, out, value: [0; _], cuts: Dims::new(), spans: SmallVec::new() }
+    fn new(inputs: &'a [&'a TensorRef<'a>], out: &'a WriteOnly<'a>) -> Self {
+        Self { inputs, new_axis: None, out, value: [0; _], cuts: Dims::new(), spans: SmallVec::new() }
     }
 
     /// The output's extent on `axis`.
@@ -86,11 +98,22 @@ impl<'a> Pieces<'a> {
         self.out.shape()[axis]
     }
 
+    /// The extent and the stride that `input` has on the output's `axis`.
+    #[inline]
+    fn axis_of(&self, input: &TensorRef<'_>, axis: usize) -> (usize, isize) {
+        let own = match self.new_axis {
+            Some(new) if axis == new => return (1, 0),
+            new => axis - usize::from(new.is_some_and(|new| axis > new)),
+        };
+        (input.shape()[own], input.strides()[own])
+    }
+
     /// Cuts `axis`, which comes after those that are cut already. In the order of their starts, only neighbours
     /// among `spans` may interleave.
     pub fn cut(&mut self, axis: usize, spans: impl IntoIterator<Item = Span>) {
-        let first = self.spans.len();
-        self.spans.extend(spans.into_iter().filter(|span| !span.is_empty()));
+        let (first, spans) = (self.spans.len(), spans.into_iter());
+        self.spans.reserve(self.inputs.len());
+        self.spans.extend(spans.filter(|span| !span.is_empty()));
         self.spans[first..].sort_unstable_by_key(|span| span.start);
         if self.spans[first..] != [Span::unmoved(&(0..self.extent(axis)))] {
             self.cuts.push((axis, first..self.spans.len()));
@@ -149,7 +172,7 @@ impl<'a> Pieces<'a> {
         // A constant is the same however the other axes are cut.
         let ([(axis, spans), inner @ ..], Source::Input(_)) = (cuts, source) else { return visit(piece, source) };
         let range = &ranges[*axis];
-        let spans = self.spans_near(spans, range);
+        let spans = span::near(&self.spans[spans.clone()], range);
         // The widest goes first. It streams the output into the cache, where thin ones then find it.
         let widest = (0..spans.len()).rev().max_by_key(|&nth| spans[nth].len).unwrap_or(0);
         for span in spans[widest..].iter().chain(&spans[..widest]) {
@@ -163,18 +186,11 @@ impl<'a> Pieces<'a> {
         Ok(())
     }
 
-    /// Those of one cut's `spans` that may have a part in `range`.
-    fn spans_near(&self, spans: &Range<usize>, range: &Range<usize>) -> &[Span] {
-        let spans = &self.spans[spans.clone()];
-        let first = spans.partition_point(|span| span.start <= range.start).saturating_sub(2);
-        &spans[first..spans.partition_point(|span| span.start < range.end)]
-    }
-
     /// Sets `plan` to that of one piece, and returns whether there is anything to write.
     fn plan(&self, piece: &[Span], source: Source, plan: &mut CopyPlan) -> bool {
-        let input = if let Source::Input(position) = source { Some(&self.inputs[position]) } else { None };
+        let input = if let Source::Input(position) = source { Some(self.inputs[position]) } else { None };
         let (mut from, mut to) = (input.map_or(0, TensorRef::offset), self.out.offset());
-        let strides = |axis: usize| (input.map_or(0, |input| input.strides()[axis]), self.out.strides()[axis]);
+        let strides = |axis: usize| (input.map_or(0, |input| self.axis_of(input, axis).1), self.out.strides()[axis]);
         // An axis of extent 1 may have any stride, so all of this wraps.
         for (axis, span) in piece.iter().enumerate() {
             let (src, dst) = strides(axis);

@@ -40,15 +40,15 @@ impl Span {
         self.len == 0 || self.times == 0
     }
 
-    /// Calls `visit` with each of its indices in the output, and that in the source.
+    /// Each of its times as a span of its own, or all as one if they are single indices side by side.
     #[cfg(feature = "cpu")]
-    pub fn for_each(self, mut visit: impl FnMut(usize, usize)) {
-        for time in 0..self.times {
-            for index in 0..self.len {
-                let one = self.part(time..time + 1, index..index + 1);
-                visit(one.start, one.from);
-            }
-        }
+    pub fn stretches(self) -> impl ExactSizeIterator<Item = Self> {
+        let flat = if self.pitch == 1 && self.times > 1 {
+            Self { len: self.times, step: self.hop, times: 1, ..self }
+        } else {
+            self
+        };
+        (0..flat.times).map(move |time| flat.part(time..time + 1, 0..flat.len))
     }
 
     /// The index after its last. It is not empty.
@@ -93,6 +93,12 @@ impl Span {
         let endless = Self { times: (phase + extent).div_ceil(period), pitch: period, ..self };
         endless.within(&(phase..phase + extent)).map(move |part| Self { start: part.start - phase, ..part })
     }
+}
+
+/// Those of one cut's `spans` that may have a part in `range`.
+pub(super) fn near<'a>(spans: &'a [Span], range: &Range<usize>) -> &'a [Span] {
+    let first = spans.partition_point(|span| span.start <= range.start).saturating_sub(2);
+    &spans[first..spans.partition_point(|span| span.start < range.end)]
 }
 
 /// Spans that read `positions` in turn, one for each run of them with a constant step.

@@ -1,7 +1,7 @@
 //! The CPU's paths for thin pieces and short slices, on random shapes that are large enough to take them.
 
 use axten_ops_movement::*;
-use axten_tensor_core::{DType, ErrorKind, Result, Tensor};
+use axten_tensor_core::{DType, ErrorKind, Result, Tensor, TensorMut};
 use fastrand::Rng;
 
 const WIDTHS: [DType; 6] = [DType::U8, DType::U8, DType::I16, DType::I32, DType::I64, DType::Complex128];
@@ -51,6 +51,17 @@ fn check<'a>(y: &Tensor, given: &Tensor, mut element: impl FnMut(&mut [usize]) -
     Ok(())
 }
 
+/// Checks that `write` gives `y` in a destination with random strides, and leaves its gaps alone.
+#[track_caller]
+fn check_into(rng: &mut Rng, y: &Tensor, write: impl FnOnce(TensorMut<'_>) -> Result<()>) -> Result<()> {
+    let (strides, offset, len) = strides(rng, y.shape());
+    let [mut given, mut expected] = [Tensor::ones([len], y.dtype())?, Tensor::ones([len], y.dtype())?];
+    write(given.view_mut()?.as_strided(y.shape(), &strides, offset)?)?;
+    expected.view_mut()?.as_strided(y.shape(), &strides, offset)?.copy_from(y)?;
+    assert!(given.as_bytes()? == expected.as_bytes()?, "{} {:?} with strides {strides:?}", y.dtype(), y.shape());
+    Ok(())
+}
+
 /// One long axis, and after it some short ones, of which the last comes with the shape.
 fn shape(rng: &mut Rng, most: usize) -> (Vec<usize>, usize) {
     let mut shape: Vec<_> = (0..rng.usize(2..5)).map(|_| rng.usize(1..8)).collect();
@@ -60,8 +71,8 @@ fn shape(rng: &mut Rng, most: usize) -> (Vec<usize>, usize) {
     (shape, axis)
 }
 
-/// Random bytes, at times stepped, reversed or transposed.
-fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Tensor> {
+/// Strides that are at times stepped, reversed or transposed, with their offset and the elements that they lie among.
+fn strides(rng: &mut Rng, shape: &[usize]) -> (Vec<isize>, usize, usize) {
     let mut order: Vec<_> = (0..shape.len()).rev().collect();
     if rng.u8(..5) == 0 {
         rng.shuffle(&mut order);
@@ -74,6 +85,12 @@ fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Tensor> {
         offset += if step < 0 { len * (shape[axis] - 1) } else { 0 };
         len *= shape[axis];
     }
+    (strides, offset, len)
+}
+
+/// Random bytes with random strides.
+fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    let (strides, offset, len) = strides(rng, shape);
     let mut bytes = vec![0; len * dtype.size()];
     rng.fill(&mut bytes);
     Tensor::from_bytes(&bytes, [len], dtype)?.as_strided(shape, &strides, offset)
@@ -114,22 +131,54 @@ fn joining() -> Result<()> {
         }
         let plain = inputs.iter().map(Plain::of).collect::<Result<Vec<_>>>()?;
         let places: Vec<_> = plain.iter().flat_map(|input| (0..input.shape[axis]).map(move |at| (input, at))).collect();
-        check(&cat(&inputs, axis)?, &inputs[0], |at| {
+        let y = cat(&inputs, axis)?;
+        check(&y, &inputs[0], |at| {
             let input;
             (input, at[axis]) = places[at[axis]];
             input.at(at)
-        })
+        })?;
+        check_into(rng, &y, |out| cat_into(&inputs, axis, out))
     })
+}
+
+#[test]
+fn stacking_parts_of_one_tensor() -> Result<()> {
+    cases(|rng, x, _| {
+        let (count, axis) = (if rng.bool() { rng.usize(2..6) } else { rng.usize(6..40) }, rng.usize(..=x.rank()));
+        let each = x.shape().iter().map(|&extent| if extent > 8 { extent * 2 / count + 1 } else { extent });
+        let whole = random(rng, &[count].into_iter().chain(each).collect::<Vec<_>>(), x.dtype())?;
+        let inputs = (0..count).map(|nth| whole.select(0, nth)).collect::<Result<Vec<_>>>()?;
+        let (y, plain) = (stack(&inputs, axis)?, Plain::of(&whole)?);
+        check(&y, &whole, |at| {
+            at[..=axis].rotate_right(1);
+            plain.at(at)
+        })?;
+        check_into(rng, &y, |out| stack_into(&inputs, axis, out))
+    })
+}
+
+#[test]
+fn thin_pieces_fill_a_large_destination_with_gaps() -> Result<()> {
+    let whole = Tensor::arange(90_000, DType::I32)?.reshape([30_000, 3])?;
+    let mut wide = Tensor::zeros([30_000, 3, 2], DType::I32)?;
+    cat_into(whole.split(1, [1, 2])?, 1, wide.view_mut()?.select(2, 1)?)?;
+    assert_eq!(wide, stack([Tensor::zeros([30_000, 3], DType::I32)?, whole], 2)?);
+    Ok(())
 }
 
 #[test]
 fn padding_and_rolling() -> Result<()> {
     cases(|rng, x, _| {
-        let mut counts = || (0..x.rank()).map(|_| rng.usize(..7).saturating_sub(3)).collect::<Vec<_>>();
+        // Every other case has more axes, which are all short, and some borders are wider than theirs.
+        let short: Vec<_> = (0..rng.usize(3..7)).map(|_| rng.usize(1..7)).collect();
+        let (x, widest) = if rng.bool() { (x, 7) } else { (random(rng, &short, x.dtype())?, 28 / short.len() + 2) };
+        let mut counts = || (0..x.rank()).map(|_| rng.usize(..widest).saturating_sub(3)).collect::<Vec<_>>();
         let (before, after, plain) = (counts(), counts(), Plain::of(&x)?);
         let (mode, constant) =
             (["constant", "edge", "reflect", "wrap"][rng.usize(..4)], Tensor::ones([1], x.dtype())?.to_bytes()?);
-        check(&x.pad(&before[..], &after[..], mode, 1)?, &x, |at| {
+        let y = x.pad(&before[..], &after[..], mode, 1)?;
+        check_into(rng, &y, |out| x.pad_into(&before[..], &after[..], mode, 1, out))?;
+        check(&y, &x, |at| {
             for ((index, &before), &extent) in at.iter_mut().zip(&before).zip(x.shape()) {
                 let (own, last) = (*index as isize - before as isize, extent as isize - 1);
                 *index = match mode {

@@ -1,100 +1,115 @@
-//! Pieces on the CPU. The copy engine takes one at a time, and would have to store each few bytes of a thin one
-//! on their own. So thin pieces are put together first: by shuffles if they are few, and by a transpose if they are
-//! many.
+//! Pieces on the CPU. The copy engine takes one at a time, so each would cost a plan, and each thin one a pass over
+//! the memory. Where it is cheaper, the output is instead seen as rows that are all put together alike, and is written
+//! once, in order.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `grid` | the axes in their simplest form |
+//! | `split` | which of them make a row, and what that costs |
+//! | `runs` | where each part of a row comes from |
+//! | `rows` | the loops around the row, and their sharing among threads |
+//! | `tidy` | copies of inputs that lie in another order |
+//! | `apart` | the pieces one by one, on the copy engine |
+//!
+//! Costs are estimates, in cycles.
 
+mod apart;
+mod grid;
 mod rows;
-mod slabs;
-mod staged;
+mod runs;
+mod split;
+#[cfg(test)]
+mod tests;
+mod tidy;
 
-use axten_backend_cpu::weave::Weave;
-use axten_tensor_core::{Result, Tensor, TensorRef};
-use rows::Rows;
-use slabs::Slabs;
+use axten_tensor_core::{Result, Tensor};
+use grid::{Axis, Grid};
+use split::Split;
 
 use super::Pieces;
 
+const CACHE_LINE: usize = 64;
+
+/// An output up to this size stays in a core's own cache, with its inputs.
+const CACHED: usize = 256 << 10;
+
+/// A few pieces of so few bytes in all are written before their rows could be listed.
+const TINY: usize = 512;
+const FEW_PIECES: usize = 4;
+
+/// The engine can write a piece of this size past the cache, if its parts are this long.
+const HUGE_PIECE: usize = 16 << 20;
+const LONG_PART: usize = 4 << 10;
+
+/// What the engine takes to start on a piece.
+const STARTING: usize = 1500;
+
 /// How an output was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Method {
-    Whole,
-    Slabs,
-    Woven,
-    Staged,
+    Apart,
+    Strokes,
+    Weave,
+    /// By rows, from copies of the inputs.
+    Tidied,
+    /// Through a temporary.
+    Buffered,
 }
 
 /// Writes all of the output, which nothing else reaches.
-pub(super) fn write(pieces: Pieces<'_>) -> Result<Method> {
-    let Some(rows) = Rows::of(&pieces) else { return one_by_one(&pieces) };
-    // Thin pieces are read in the output's order. For an input that lies in another, that is worth a pass of its own.
-    let is_disorderly = |input: &TensorRef<'_>| rows.is_thin && !rows.suits(input, pieces.out.numel());
-    if !pieces.inputs.iter().any(is_disorderly) {
-        return by_rows(&pieces, &rows);
+pub(super) fn write(pieces: &Pieces<'_>) -> Result<Method> {
+    let bytes = pieces.out.numel() * pieces.out.element_size();
+    let count = pieces.cuts.iter().map(|(_, spans)| spans.len()).product();
+    let is_trivial = count == 1 || count <= FEW_PIECES && bytes <= TINY;
+    // Only the axes of a row can choose among the inputs.
+    if is_trivial || pieces.inputs.len().min(pieces.cuts.len()) > 1 || apart::are_end_to_end(pieces, bytes) {
+        return apart::write(pieces, bytes);
     }
-    let copy = |input| is_disorderly(input).then(|| input.copy()).transpose();
-    let copies: Vec<Option<Tensor>> = pieces.inputs.iter().map(copy).collect::<Result<_>>()?;
-    let both = copies.iter().zip(pieces.inputs);
-    let inputs: Vec<_> = both.map(|(copy, input)| copy.as_ref().map_or_else(|| input.clone(), Tensor::view)).collect();
-    by_rows(&Pieces { inputs: &inputs, ..pieces }, &rows)
+    let grid = &mut Grid::new(pieces);
+    grid.set()?;
+    let Some(shortest) = Split::shortest(grid) else { return into_scattered(grid, bytes) };
+    by_rows(grid, shortest, bytes, count)?.map_or_else(|| apart::write(pieces, bytes), Ok)
 }
 
-fn by_rows(pieces: &Pieces<'_>, rows: &Rows) -> Result<Method> {
-    let (weave, is_staged) = (&mut Weave::default(), staged::suits(pieces, rows.bytes));
-    // SAFETY: each slab is given out once, and no two share an element.
+/// Writes an output of `bytes` in `count` pieces, unless they are cheaper apart.
+fn by_rows(grid: &mut Grid<'_>, shortest: Split, bytes: usize, count: usize) -> Result<Option<Method>> {
+    let parts = shortest.rows * grid.axes[shortest.outer].spans.len();
+    if bytes / count >= HUGE_PIECE && bytes / parts >= LONG_PART {
+        return Ok(None);
+    }
+    // The engine moves the bytes, and comes back to the output for each piece's part of each row.
+    let moving = (shortest.rows * shortest.runs).clamp(bytes / 20, bytes / 4);
+    let apart = count * STARTING + moving + parts * if bytes <= CACHED { 4 } else { 24 };
+    let (split, from_tidy) = (shortest.cheapest(grid), bytes / 8);
+    // An input of which little is needed is not worth a copy.
+    let untidy = (split.cost() > from_tidy + STARTING).then(|| tidy::measure(grid)).flatten();
+    let untidy = untidy.filter(|&(_, copied)| copied <= 2 * bytes);
+    let tidied = untidy.map_or(usize::MAX, |(inputs, copied)| inputs * STARTING + moving.min(copied / 4) + from_tidy);
+    // SAFETY: each split is its grid's, and nothing else reaches the output.
     unsafe {
-        if rows.set(pieces, weave, is_staged)? {
-            Slabs::of(pieces, slabs::WOVEN, rows.inner).write(&|slab| rows.write(pieces, weave, slab))?;
-            Ok(Method::Woven)
-        } else if is_staged {
-            Slabs::of(pieces, staged::SCRATCH, usize::MAX).write(&|slab| staged::write(pieces, slab))?;
-            Ok(Method::Staged)
-        } else {
-            one_by_one(pieces)
+        match rows::write(grid, split, apart.min(tidied)) {
+            None if tidied < apart => tidy::with_copies(grid, |grid| {
+                rows::write(grid, Split::shortest(grid)?.cheapest(grid), apart).map(|_| Method::Tidied)
+            }),
+            method => Ok(method),
         }
     }
 }
 
-fn one_by_one(pieces: &Pieces<'_>) -> Result<Method> {
-    // SAFETY: as in `by_rows`.
+/// Writes an output of `bytes` whose rows have gaps, or run backward.
+fn into_scattered(grid: &Grid<'_>, bytes: usize) -> Result<Method> {
+    let pieces @ &Pieces { inputs, new_axis, out, value, ref cuts, ref spans } = grid.pieces;
+    // Pieces that share no cache lines cost only one pass together.
+    let is_thin = |axis: &Axis<'_>| axis.len * axis.dst.unsigned_abs() < axis.spans.len() * CACHE_LINE;
+    if bytes <= CACHED || out.is_contiguous() || !grid.axes.iter().any(is_thin) {
+        return apart::write(pieces, bytes);
+    }
+    // SAFETY: the same pieces cover an output of the same shape, and then one piece covers this.
     unsafe {
-        if slabs::are_worth_it(pieces) {
-            Slabs::of(pieces, slabs::COPIED, usize::MAX).write(&|slab| pieces.write(slab)).map(|()| Method::Slabs)
-        } else {
-            pieces.write(&pieces.whole()).map(|()| Method::Whole)
-        }
+        let whole = Tensor::build(out.shape(), out.dtype(), out.device(), |out| {
+            write(&Pieces { inputs, new_axis, out: &out, value, cuts: cuts.clone(), spans: spans.clone() }).map(drop)
+        })?;
+        Pieces::new(&[&whole.view()], out).write(&pieces.whole())?;
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use axten_tensor_core::{DType, Device};
-
-    use super::super::{Source, Span};
-    use super::*;
-
-    /// Which method takes a cat of `count` inputs of `shape` on their second axis.
-    fn method(count: usize, [rows, len]: [usize; 2]) -> Result<Option<Method>> {
-        let (x, mut taken) = (Tensor::zeros([rows, len], DType::U8)?, None);
-        let inputs = vec![x.view(); count];
-        // SAFETY: the spans cover the second axis, each with all of one input.
-        unsafe {
-            Tensor::build([rows, count * len], DType::U8, &Device::cpu()?, |out| {
-                let mut pieces = Pieces::new(&inputs, &out);
-                pieces.cut(
-                    1,
-                    (0..count).map(|nth| Span { source: Source::Input(nth), ..Span::new(nth * len, len, 0, 1) }),
-                );
-                write(pieces).map(|method| taken = Some(method))
-            })?
-        };
-        Ok(taken)
-    }
-
-    #[test]
-    fn each_method_is_taken() -> Result<()> {
-        assert_eq!([method(3, [3001, 1])?, method(2, [3001, 12])?], [Some(Method::Woven); 2]);
-        assert_eq!([method(40, [3001, 1])?, method(1000, [1001, 3])?], [Some(Method::Staged); 2]);
-        assert_eq!(method(2, [3001, 200])?, Some(Method::Slabs));
-        assert_eq!([method(2, [30, 1])?, method(2, [2, 1 << 20])?], [Some(Method::Whole); 2]);
-        Ok(())
-    }
+    Ok(Method::Buffered)
 }

@@ -1,202 +1,164 @@
-//! An output of short rows that are all cut alike, as when channels are stacked, added or reordered.
-//! Each of its vectors is shuffled together from all the pieces that it holds, and stored once.
+//! Writing an output row by row, in its own order, on threads that share its bytes evenly.
 
 use std::ops::Range;
 
-use axten_backend_cpu::weave::{Row, Strand, Weave};
-use axten_tensor_core::{Dims, Result, TensorRef};
+use axten_backend_cpu::parallel;
+use axten_backend_cpu::weave::{Row, Run, Strand, Strokes, Supply, Weave};
+use axten_tensor_core::SmallVec;
 
-use crate::pieces::{Pieces, Source, Span};
+use super::grid::{Axis, Grid, Input};
+use super::split::{MOST_WOVEN, Split};
+use super::{Method, runs};
+use crate::pieces::{Source, Span};
 
-const CACHE_LINE: usize = 64;
+/// With fewer rows than this, threads share them at any multiple of [`GRAIN`] bytes.
+const MANY_ROWS: usize = 64;
+const GRAIN: usize = 256;
 
-/// With fewer rows, finding the stitches costs more than it saves.
-const LEAST_ROWS: usize = 64;
+/// The bytes that could be written in a cycle of a row's work, beside its own.
+const WORK_PER_CYCLE: usize = 8;
 
-/// The bytes of evenly spaced rows that are worth starting on.
-const LEAST_STRETCH: usize = 1 << 10;
-
-/// About how many instructions the engine takes for each piece of a row, and for how many of its bytes it takes one
-/// more.
-const PIECE: usize = 10;
-const BYTES_PER_INSTRUCTION: usize = 8;
-
-/// The axes of the output, as rows.
-pub(super) struct Rows {
-    /// The first axis of a row. It is cut, as are no more than `outer_cuts` of the axes before it.
-    pub inner: usize,
-    outer_cuts: usize,
-    /// The last axis before it that is longer than 1.
-    along: usize,
-    pub bytes: usize,
-    /// Whether the pieces are narrower than a cache line on average.
-    pub is_thin: bool,
+/// The loops around a row, and what writes it.
+struct Rows<'a> {
+    grid: &'a Grid<'a>,
+    split: Split,
+    /// The bytes that one index of each outer axis writes.
+    sizes: SmallVec<usize, 8>,
+    strokes: &'a Strokes<'a>,
+    weave: Option<&'a Weave>,
 }
 
-/// A loop over rows, with how many indices of its axis each step takes in the inputs and in the output.
-#[derive(Clone, Copy)]
-struct Loop {
-    len: usize,
-    axis: usize,
-    steps: [isize; 2],
+/// Where one thread is.
+struct Walk {
+    /// The indices of the block's rows, and of its planes.
+    block: [Span; 2],
+    /// The index in the inputs on each outer axis.
+    from: SmallVec<usize, 8>,
+    strands: Vec<Strand>,
 }
 
-impl Rows {
-    /// `None` if the output is one piece, one row, or not row-major.
-    pub fn of(pieces: &Pieces<'_>) -> Option<Self> {
-        let Pieces { out, cuts, spans, .. } = pieces;
-        let is_one_piece = cuts.iter().all(|(_, spans)| spans.len() == 1);
-        if is_one_piece || !out.layout().is_contiguous() || pieces.inputs.len().min(cuts.len()) > 1 {
-            return None;
-        }
-        let bytes_from = |axis: usize| out.shape()[axis..].iter().product::<usize>() * out.element_size();
-        let (&(mut inner, ref last), mut outer) = cuts.split_last()?;
-        let is_thin = bytes_from(inner) < last.len() * CACHE_LINE;
-        // A cut that leaves only short stretches of rows is made a part of the row.
-        while let [rest @ .., (axis, own)] = outer
-            && spans[own.clone()].iter().all(|span| span.len * bytes_from(axis + 1) < LEAST_STRETCH)
-            && bytes_from(*axis) <= Row::LONGEST.min(bytes_from(0) / LEAST_ROWS)
-        {
-            (inner, outer) = (*axis, rest);
-        }
-        let along = out.shape()[..inner].iter().rposition(|&extent| extent > 1)?;
-        let bytes = bytes_from(inner);
-        (bytes_from(0) >= LEAST_STRETCH).then_some(Self { inner, outer_cuts: outer.len(), along, bytes, is_thin })
+/// Writes all of the output, unless that would cost more than `most` cycles or the processor has no byte shuffles.
+///
+/// # Safety
+///
+/// The split is the grid's. Nothing else reaches the output.
+pub(super) unsafe fn write(grid: &Grid<'_>, split: Split, most: usize) -> Option<Method> {
+    (split.cost() <= most).then_some(())?;
+    let ([along, _], runs) = (split.block(grid), &mut runs::list(grid, split.outer, split.runs));
+    let supply = |input: &Input| Supply { step: grid.stride(input, along), end: input.end };
+    let supplies: Vec<_> = grid.inputs.iter().map(supply).collect();
+    let strokes = &Strokes::new(runs, &grid.pieces.value[..grid.width], &supplies, along.dst)?;
+    let (cycles, weave) = (strokes.cycles(), &mut Weave::default());
+    // A weave passes over its rows in order, which is worth some instructions more.
+    let is_woven = split.by_weave < split.by_strokes.min(2 * split.rows * cycles)
+        && design(weave, grid, split, runs, 2 * cycles + 6);
+    if !is_woven && split.rows * cycles * split.wait > most {
+        return None;
     }
 
-    /// Whether `input` is better read as it lies than copied first: its rows come in long stretches that use its cache
-    /// lines well, or little of it is needed for an output of `numel` elements.
-    pub fn suits(&self, input: &TensorRef<'_>, numel: usize) -> bool {
-        let axes = || input.layout().axes().enumerate().filter(|(_, (len, _))| *len > 1);
-        let (step, mut rows, mut first) = (input.strides()[self.along], 1, self.inner);
-        for (axis, (len, stride)) in axes().rev().filter(|(axis, _)| *axis < self.inner) {
-            if stride != step.wrapping_mul(rows as isize) {
-                break;
-            }
-            (rows, first) = (rows * len, axis);
-        }
-        let reach = step.unsigned_abs().min(CACHE_LINE / input.element_size());
-        let is_finer = |(_, (_, stride)): (usize, (usize, isize))| (1..reach).contains(&stride.unsigned_abs());
-        let mut outer = axes().filter(|(axis, _)| *axis < first).peekable();
-        outer.peek().is_none()
-            || rows * self.bytes >= LEAST_STRETCH && !outer.any(is_finer)
-            || input.numel() > 2 * numel
+    let rows = &mut Rows { grid, split, sizes: SmallVec::new(), strokes, weave: is_woven.then_some(weave) };
+    let mut bytes = split.bytes;
+    for axis in grid.axes[..split.outer].iter().rev() {
+        rows.sizes.push(bytes);
+        bytes *= axis.len;
     }
+    rows.sizes.reverse();
+    let (rows, grain) = (&*rows, if split.rows < MANY_ROWS { GRAIN } else { split.bytes });
+    let work = bytes + WORK_PER_CYCLE * if is_woven { split.by_weave } else { split.rows * cycles };
+    parallel::for_each_range(bytes.div_ceil(grain), work, move |grains| {
+        let (block, strands) = ([Span::unmoved(&(0..1)); 2], Vec::with_capacity(grid.inputs.len()));
+        let walk = &mut Walk { block, from: SmallVec::new(), strands };
+        walk.from.extend(rows.sizes.iter().map(|_| 0));
+        // SAFETY: each grain is given out once.
+        unsafe { rows.write(0, grains.start * grain..bytes.min(grains.end * grain), grid.out, false, walk) }
+    });
+    Some(if is_woven { Method::Weave } else { Method::Strokes })
+}
 
-    /// Sets `weave`, and returns whether it beats the copy engine; or the transpose, if the pieces can be `staged`.
-    pub fn set(&self, pieces: &Pieces<'_>, weave: &mut Weave, staged: bool) -> Result<bool> {
-        let (out, width) = (pieces.out, pieces.out.element_size());
-        let rows = out.numel() * width / self.bytes;
-        if self.bytes > Row::LONGEST || rows < LEAST_ROWS {
-            return Ok(false);
-        }
-        for input in pieces.inputs {
-            if !input.memory()?.is_frozen() && !input.layout().is_dense() {
-                return Ok(false);
-            }
-        }
-        let elements = self.elements(pieces);
-        let runs = elements.chunk_by(|&this, &next| this.map(|(input, at)| (input, at + width as isize)) == next);
-        let by_engine = runs.count() * PIECE + self.bytes / BYTES_PER_INSTRUCTION;
-        let budget = if staged { by_engine.min(self.bytes * 5 / 8) } else { by_engine };
-        let step = |input: &TensorRef<'_>| input.strides()[self.along].wrapping_mul(width as isize);
-        let steps: Dims<_> = pieces.inputs.iter().map(step).collect();
-        Ok(weave.set(
-            &Row { width, elements: &elements, constant: pieces.value, steps: &steps, lines: &[0] },
-            [1, rows],
-            budget,
-        ))
+/// Sets `weave` for a row of `runs`, and returns whether it takes at most `budget` instructions for each.
+fn design(weave: &mut Weave, grid: &Grid<'_>, split: Split, runs: &[Run], budget: usize) -> bool {
+    let ([along, _], width) = (split.block(grid), grid.width);
+    let mut elements = Vec::with_capacity(split.bytes / width);
+    for &Run { input, from, len, .. } in runs {
+        let element = |byte: usize| (input != Run::CONSTANT).then_some((input, from + byte as isize));
+        elements.extend((0..len).step_by(width).map(element));
     }
+    let steps = &mut SmallVec::<_, MOST_WOVEN>::new();
+    steps.extend(grid.inputs.iter().map(|input| grid.stride(input, along)));
+    let row = Row { width, elements: &elements, constant: grid.pieces.value, steps, lines: &[0] };
+    weave.set(&row, [split.rows / along.len, along.len], budget)
+}
 
-    /// Where each element of a row comes from. Only its first axis can choose among the inputs.
-    fn elements(&self, pieces: &Pieces<'_>) -> Vec<Option<(usize, isize)>> {
-        let (mut elements, width) = (vec![Some((0, 0isize))], pieces.out.element_size() as isize);
-        for (axis, &extent) in pieces.out.shape().iter().enumerate().skip(self.inner) {
-            let uncut = [Span::unmoved(&(0..extent))];
-            let cut = pieces.cuts.iter().find(|cut| cut.0 == axis);
-            let mut longer = vec![None; elements.len() * extent];
-            for (element, places) in elements.into_iter().zip(longer.chunks_mut(extent)) {
-                for span in cut.map_or(&uncut[..], |(_, spans)| &pieces.spans[spans.clone()]) {
-                    let (Some((before, offset)), Source::Input(own)) = (element, span.source) else { continue };
-                    let input = own.max(before);
-                    // An axis of extent 1 may have any stride, so this wraps.
-                    let stride = pieces.inputs[input].strides()[axis].wrapping_mul(width);
-                    span.for_each(|to, from| {
-                        places[to] = Some((input, offset.wrapping_add(stride.wrapping_mul(from as isize))))
-                    });
-                }
-            }
-            elements = longer;
-        }
-        elements
-    }
-
-    /// Writes one box of whole rows. What the outer cuts leave too short for `weave` goes to the copy engine.
-    ///
-    /// # Safety
-    ///
-    /// `weave` was set for these pieces, and no other thread writes in that box meanwhile.
-    pub unsafe fn write(&self, pieces: &Pieces<'_>, weave: &Weave, ranges: &[Range<usize>]) -> Result<()> {
-        let (outer, inner) = pieces.cuts.split_at(self.outer_cuts);
-        let whole = &mut ranges.iter().map(Span::unmoved).collect::<Dims<_>>();
-        // SAFETY: each piece is a part of the box.
-        pieces.for_each_piece(outer, ranges, whole, Source::Input(0), &mut |piece, source| unsafe {
-            if source != Source::Value && self.weave_piece(pieces, weave, piece)? {
-                return Ok(());
-            }
-            pieces.write_cut(inner, ranges, &mut piece.iter().copied().collect::<Dims<_>>(), source)
-        })
-    }
-
-    /// Writes the rows of `piece` and returns true, if enough of them follow each other as `weave` expects.
-    unsafe fn weave_piece(&self, pieces: &Pieces<'_>, weave: &Weave, piece: &[Span]) -> Result<bool> {
-        let (Pieces { inputs, out, .. }, piece) = (pieces, &piece[..=self.along]);
-        let width = out.element_size() as isize;
-        // The output is the last of the tensors.
-        let layout = |tensor: usize| inputs.get(tensor).map_or(out.layout(), TensorRef::layout);
-        let stride = |tensor: usize, each: Loop| {
-            let steps = each.steps[usize::from(tensor == inputs.len())];
-            layout(tensor).strides()[each.axis].wrapping_mul(steps).wrapping_mul(width)
+impl Rows<'_> {
+    /// Writes some of the `bytes` that the axes from `depth` on make at `out`. Those before stand as in `walk`.
+    unsafe fn write(&self, depth: usize, bytes: Range<usize>, out: *mut u8, is_constant: bool, walk: &mut Walk) {
+        let Some(&size) = self.sizes.get(depth) else {
+            // SAFETY: the caller's promise carries over.
+            return unsafe { self.write_block(bytes, out, is_constant, walk) };
         };
-        let loops = piece.iter().enumerate().rev().flat_map(|(axis, span)| {
-            let times = Loop { len: span.times, axis, steps: [span.hop, span.pitch as isize] };
-            [Loop { len: span.len, axis, steps: [span.step, 1] }, times]
-        });
-        let mut loops = loops.filter(|each| each.len > 1).peekable();
-        let mut rows = Loop { len: 1, axis: self.along, steps: [1; 2] };
-        while let Some(next) = loops.next_if(|&next| {
-            (0..=inputs.len())
-                .all(|tensor| stride(tensor, next) == stride(tensor, rows).wrapping_mul(rows.len as isize))
-        }) {
-            rows.len *= next.len;
-        }
-        if rows.len < weave.least_rows() {
-            return Ok(false);
-        }
-        let planes = loops.next().unwrap_or(Loop { len: 1, ..rows });
-        let mut strands = Dims::new();
-        for tensor in 0..=inputs.len() {
-            let first = inputs.get(tensor).map_or_else(|| out.data_ptr(), TensorRef::data_ptr)?.as_ptr();
-            let starts = piece.iter().map(|span| [span.from as isize, span.start as isize]).enumerate();
-            let offsets = starts.map(|(axis, steps)| stride(tensor, Loop { len: 1, axis, steps }));
-            let first = first.wrapping_offset(offsets.fold(0, isize::wrapping_add));
-            strands.push(Strand { first, plane: stride(tensor, planes) });
-        }
-        let mut outer: Dims<_> = loops.map(|each| (each, 0)).collect();
-        loop {
-            // SAFETY: these are rows of the piece, whose inputs' gaps may be loaded.
-            unsafe { weave.write(&strands[..inputs.len()], strands[inputs.len()], rows.len, planes.len) };
-            let is_done = outer.iter_mut().all(|(each, index)| {
-                let steps = if *index + 1 < each.len { 1 } else { -(*index as isize) };
-                for (tensor, strand) in strands.iter_mut().enumerate() {
-                    strand.first = strand.first.wrapping_offset(stride(tensor, *each).wrapping_mul(steps));
+        let (axis, role) = (&self.grid.axes[depth], self.split.loops.iter().position(|&axis| axis == depth));
+        let most = if role.is_some() { self.split.most_in_block(depth, size) } else { 1 };
+        for (indices, within) in parts(bytes, axis.len, size).into_iter().filter(|(indices, _)| !indices.is_empty()) {
+            axis.for_each_stretch(indices, |mut left| {
+                while left.len > 0 {
+                    let len = left.len.min(most);
+                    walk.from[depth] = left.from;
+                    if let Some(role) = role {
+                        walk.block[role] = Span { len, ..left };
+                    }
+                    let out = out.wrapping_offset(axis.dst * left.start as isize);
+                    // SAFETY: these are some of the caller's bytes.
+                    unsafe {
+                        self.write(depth + 1, within.clone(), out, is_constant || left.source == Source::Value, walk)
+                    };
+                    (left.start, left.len) = (left.start + len, left.len - len);
+                    left.from = left.from.wrapping_add_signed(len as isize * left.step);
                 }
-                *index = index.wrapping_add_signed(steps);
-                *index == 0
             });
-            if is_done {
-                return Ok(true);
+        }
+    }
+
+    /// Writes the block that `walk` names. Unless its rows are `within` whole, there is only one.
+    #[inline(always)]
+    unsafe fn write_block(&self, within: Range<usize>, out: *mut u8, is_constant: bool, walk: &mut Walk) {
+        let (Self { grid, split, .. }, Walk { block: [rows, planes], from, strands }) = (self, walk);
+        let axes = &grid.axes[..split.outer];
+        let across = axes.get(split.loops[1]).unwrap_or(&Axis::ONCE);
+        let (mut layout, mut offset, mut plane) = (usize::MAX, 0, 0);
+        strands.clear();
+        for input in if is_constant { &[] } else { &grid.inputs[..] } {
+            if input.layout != layout {
+                offset = axes.iter().zip(&*from).map(|(axis, &from)| grid.stride(input, axis) * from as isize).sum();
+                (layout, plane) = (input.layout, grid.stride(input, across) * planes.step);
+            }
+            strands.push(Strand { first: input.first.wrapping_offset(offset), plane });
+        }
+        let out = Strand { first: out, plane: across.dst };
+        // SAFETY: the spans stay within the inputs, whose gaps may be loaded if there is a weave.
+        unsafe {
+            match self.weave {
+                _ if within.len() < split.bytes => self.strokes.write_part(strands, out, within),
+                Some(weave) if !is_constant && rows.step == 1 && rows.len >= weave.least_rows() => {
+                    weave.write(strands, out, rows.len, planes.len)
+                }
+                _ => self.strokes.write(strands, rows.step, out, rows.len, planes.len),
             }
         }
     }
+}
+
+/// Some of the `bytes` of `len` indices that have `size` each, as indices and the bytes within each: the end of one,
+/// whole ones, and the start of another.
+#[inline(always)]
+fn parts(bytes: Range<usize>, len: usize, size: usize) -> [(Range<usize>, Range<usize>); 3] {
+    const NONE: (Range<usize>, Range<usize>) = (0..0, 0..0);
+    if bytes.len() == len * size {
+        return [(0..len, 0..size), NONE, NONE];
+    }
+    let [(first, head), (last, tail)] = [bytes.start, bytes.end].map(|byte| (byte / size, byte % size));
+    if first == last {
+        return [(first..first + 1, head..tail), NONE, NONE];
+    }
+    let whole = first + usize::from(head > 0);
+    [(first..whole, head..size), (whole..last, 0..size), (last..last + usize::from(tail > 0), 0..tail)]
 }

@@ -89,7 +89,7 @@ impl<'a> Together<'a> {
     /// `None` if the pieces are beyond the kernel's limits, or are as quickly copied one by one.
     pub fn of(pieces: &'a Pieces<'a>) -> Result<Option<Self>> {
         let (out, width) = (pieces.out, pieces.out.element_size());
-        let inputs = || pieces.inputs.iter().filter(|input| !input.is_empty());
+        let inputs = || pieces.inputs.iter().copied().filter(|input| !input.is_empty());
         let count = pieces.cuts.iter().fold(1usize, |count, (_, spans)| count.saturating_mul(spans.len()));
         let reach = |shape: &[usize], strides: &[isize]| {
             zip(shape, strides).map(|(len, stride)| (len - 1) * stride.unsigned_abs()).sum::<usize>()
@@ -110,8 +110,10 @@ impl<'a> Together<'a> {
             let spans = pieces.cuts.iter().find(|cut| cut.0 == axis).map(|(_, spans)| &pieces.spans[spans.clone()]);
             let len = out.shape()[axis];
             let follows = |inner: &Loop<'_>| {
-                let follows = |strides: &[isize]| strides[axis] == strides[inner.axis] * inner.len as isize;
-                inner.spans.is_none() && follows(out.strides()) && inputs().all(|input| follows(input.strides()))
+                let follows = |stride: &dyn Fn(usize) -> isize| stride(axis) == stride(inner.axis) * inner.len as isize;
+                inner.spans.is_none()
+                    && follows(&|axis| out.strides()[axis])
+                    && inputs().all(|input| follows(&|axis| pieces.axis_of(input, axis).1))
             };
             match loops.last_mut() {
                 _ if spans.is_none() && len == 1 => {}
@@ -125,8 +127,8 @@ impl<'a> Together<'a> {
         let mut is_dense = out.strides()[first.axis] == 1;
         for input in inputs() {
             addresses |= input.data_ptr()?.addr().get();
-            is_dense &= input.strides()[first.axis] == 1;
-            elements |= loops[1..].iter().fold(0, |bits, each| bits | stride(input, each)) as usize;
+            is_dense &= pieces.axis_of(input, first.axis).1 == 1;
+            elements |= loops[1..].iter().fold(0, |bits, each| bits | stride(pieces, input, each)) as usize;
         }
         elements |= loops[1..].iter().filter(|each| each.len > 1).fold(0, |bits, each| bits | out.strides()[each.axis])
             as usize;
@@ -142,7 +144,8 @@ impl<'a> Together<'a> {
         let cut = loops[inside.clone().count()];
         let run = inside.map(|each| each.len).product::<usize>() * cut.len * width / cut.spans.map_or(1, <[_]>::len);
         let is_transposed = |input: &TensorRef<'_>| {
-            let strides = loops.iter().map(|each| stride(input, each).unsigned_abs()).filter(|&stride| stride > 0);
+            let strides =
+                loops.iter().map(|each| stride(pieces, input, each).unsigned_abs()).filter(|&stride| stride > 0);
             input.numel() * width >= LARGE_PIECE && !strides.is_sorted()
         };
         let apart = bytes >= LARGE_PIECE && run >= LONG_RUN && word == 1 || inputs().any(is_transposed);
@@ -206,11 +209,11 @@ impl<'a> Together<'a> {
             }
             first_span += spans.len() as u32;
         }
-        for (slot, input) in zip(&mut job.inputs, slots.iter().map(|&position| &inputs[position])) {
+        for (slot, input) in zip(&mut job.inputs, slots.iter().map(|&position| inputs[position])) {
             slot.first = input.data_ptr()?.addr().get() as u64;
             zip(&mut slot.strides, loops)
                 .enumerate()
-                .for_each(|(nth, (to, each))| *to = in_words(nth, stride(input, each)));
+                .for_each(|(nth, (to, each))| *to = in_words(nth, stride(self.pieces, input, each)));
             uses.push((input.memory()?, Access::Read));
         }
 
@@ -241,6 +244,7 @@ impl<'a> Together<'a> {
 }
 
 /// An axis of extent 1 may have any stride.
-fn stride(input: &TensorRef<'_>, each: &Loop<'_>) -> isize {
-    if input.shape()[each.axis] > 1 { input.strides()[each.axis] } else { 0 }
+fn stride(pieces: &Pieces<'_>, input: &TensorRef<'_>, each: &Loop<'_>) -> isize {
+    let (extent, stride) = pieces.axis_of(input, each.axis);
+    if extent > 1 { stride } else { 0 }
 }

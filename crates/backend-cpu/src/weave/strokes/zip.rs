@@ -1,0 +1,123 @@
+//! Runs of one size that each go on in the next row, as when thin inputs are stacked. They are turned in registers.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u8x32, u16x8, u32x4, u64x2};
+
+use super::draw::piece;
+use super::{Kind, Sheet, Stroke, Strokes};
+use crate::copy::nest::Place;
+use crate::machine::with_byte_shuffles;
+use crate::weave::WINDOW;
+
+/// A [`Draw`](super::draw::Draw) for `SIDE` runs of `N` bytes, which fill a window. With fewer, the stores overrun.
+pub(super) unsafe fn draw<const N: usize, const SIDE: usize>(
+    strokes: &Strokes<'_>,
+    list: &[Stroke],
+    sheet: &Sheet<'_>,
+) {
+    let Kind::Zip(count) = list[0].kind else { return };
+    let (list, Sheet { rows, block, .. }) = (&list[..count.into()], *sheet);
+    // The stores of the last rows might overrun the block.
+    let spare = if list[0].run.to + WINDOW <= strokes.bytes { 0 } else { (WINDOW - 1) / strokes.bytes };
+    let turned = if block.pace == 1 && rows.len >= 2 * SIDE + spare { rows.len - spare } else { 0 };
+    for plane in 0..sheet.planes.len {
+        let Place { src, dst } = sheet.first.along(sheet.planes, plane);
+        let mut columns = [src; SIDE];
+        for (column, Stroke { run, .. }) in columns.iter_mut().zip(list) {
+            let input = block.inputs[run.input];
+            *column = input.first.wrapping_offset(
+                run.from + rows.src * block.rows.start as isize + input.plane * (block.planes.start + plane) as isize,
+            );
+        }
+        if turned > 0 {
+            // SAFETY: each column has these rows. A surplus goes where later strokes do, or later rows of the block.
+            with_byte_shuffles!(strokes.level.simd(), simd => unsafe { squares::<_, N, SIDE>(simd, columns, dst, rows.dst, turned) });
+        }
+        for row in turned..rows.len {
+            for (nth, &src) in columns[..list.len()].iter().enumerate() {
+                // SAFETY: it is one run of one row.
+                unsafe { piece::<N>(Place { src, dst: dst.add(nth * N) }.along(rows, row), 0) };
+            }
+        }
+    }
+}
+
+/// Writes a window in each of `rows` rows, in their order. Each half of a vector turns one square.
+#[inline(always)]
+unsafe fn squares<S: Simd, const N: usize, const SIDE: usize>(
+    simd: S,
+    columns: [*const u8; SIDE],
+    out: *mut u8,
+    pitch: isize,
+    rows: usize,
+) {
+    let (mut row, last) = (0, rows - 2 * SIDE);
+    loop {
+        let mut vectors = [u8x32::splat(simd, 0); SIDE];
+        for (vector, column) in vectors.iter_mut().zip(&columns) {
+            // SAFETY: these are the run's bytes in the rows of two squares.
+            *vector = u8x32::load_array(simd, unsafe { column.add(row * N).cast::<[u8; 2 * WINDOW]>().read() });
+        }
+        // Each round rotates the bits of an element's position by one.
+        for _ in 0..SIDE.ilog2() {
+            let old = vectors;
+            for pair in 0..SIDE / 2 {
+                [vectors[2 * pair], vectors[2 * pair + 1]] = interleave::<S, N>(old[pair], old[pair + SIDE / 2]);
+            }
+        }
+        let mut to = out.wrapping_offset(row as isize * pitch);
+        for side in 0..2 {
+            for vector in &vectors {
+                let window = if side == 0 { vector.split().0 } else { vector.split().1 };
+                // SAFETY: the caller names a window in each row.
+                unsafe { to.cast::<[u8; WINDOW]>().write(window.into()) };
+                to = to.wrapping_offset(pitch);
+            }
+        }
+        if row == last {
+            return;
+        }
+        // The last squares are moved back to end where the rows do.
+        row = last.min(row + 2 * SIDE);
+    }
+}
+
+/// Interleaves elements of `N` bytes within each half.
+#[inline(always)]
+fn interleave<S: Simd, const N: usize>(a: u8x32<S>, b: u8x32<S>) -> [u8x32<S>; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if a.simd.level().as_avx2().is_some() {
+        use std::arch::x86_64::*;
+        use std::mem::transmute;
+        // SAFETY: the level has AVX2, and its vectors are any 32 bytes.
+        unsafe {
+            let [x, y] = transmute::<[[u8; 32]; 2], [__m256i; 2]>([a.into(), b.into()]);
+            let [low, high] = transmute::<[__m256i; 2], [[u8; 32]; 2]>(match N {
+                1 => [_mm256_unpacklo_epi8(x, y), _mm256_unpackhi_epi8(x, y)],
+                2 => [_mm256_unpacklo_epi16(x, y), _mm256_unpackhi_epi16(x, y)],
+                4 => [_mm256_unpacklo_epi32(x, y), _mm256_unpackhi_epi32(x, y)],
+                _ => [_mm256_unpacklo_epi64(x, y), _mm256_unpackhi_epi64(x, y)],
+            });
+            return [u8x32::load_array(a.simd, low), u8x32::load_array(a.simd, high)];
+        }
+    }
+    let ((a_low, a_high), (b_low, b_high)) = (a.split(), b.split());
+    let (low, high) = (interleave_half::<S, N>(a_low, b_low), interleave_half::<S, N>(a_high, b_high));
+    [low.0.combine(high.0), low.1.combine(high.1)]
+}
+
+#[inline(always)]
+fn interleave_half<S: Simd, const N: usize>(a: u8x16<S>, b: u8x16<S>) -> (u8x16<S>, u8x16<S>) {
+    macro_rules! as_elements {
+        ($vector:ident) => {{
+            let (low, high) = a.bitcast::<$vector<S>>().interleave(b.bitcast::<$vector<S>>());
+            (low.bitcast(), high.bitcast())
+        }};
+    }
+    match N {
+        1 => a.interleave(b),
+        2 => as_elements!(u16x8),
+        4 => as_elements!(u32x4),
+        _ => as_elements!(u64x2),
+    }
+}
