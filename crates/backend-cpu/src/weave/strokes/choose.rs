@@ -25,7 +25,7 @@ pub(super) fn strokes(mut runs: &[Run], supplies: &[Supply], bytes: usize, is_de
             runs = &runs[1..];
             continue;
         }
-        let taken = zip(runs, supplies, room >= WINDOW || is_dense && run.to == 0, list)
+        let taken = zip(runs, supplies, room, is_dense, list)
             .or_else(|| shuffle(runs, supplies, room, list))
             .unwrap_or_else(|| {
                 list.push(plain(run, room >= run.len.next_power_of_two() && is_roomy(&run, supplies)));
@@ -56,10 +56,13 @@ pub(super) fn plain(run: Run, may_overrun: bool) -> Stroke {
 
 /// Adds transposes for the first runs, if they are of one size and each goes on in the next row. Returns how many.
 #[inline(always)]
-fn zip(runs: &[Run], supplies: &[Supply], may_overrun: bool, list: &mut Vec<Stroke>) -> Option<usize> {
+fn zip(runs: &[Run], supplies: &[Supply], room: usize, is_dense: bool, list: &mut Vec<Stroke>) -> Option<usize> {
     let len = Some(runs[0].len).filter(|len| matches!(len, 1 | 2 | 4 | 8))?;
-    let suits = |run: &&Run| run.len == len && supplies.get(run.input).is_some_and(|own| own.step == len as isize);
+    let step = Some(supplies.get(runs[0].input)?.step).filter(|step| step.unsigned_abs() == len)?;
+    let suits = |run: &&Run| run.len == len && supplies.get(run.input).is_some_and(|own| own.step == step);
     let (count, side) = (runs.iter().take_while(suits).count(), WINDOW >> len.ilog2());
+    // Only rows that are taken in order may overrun into the next.
+    let may_overrun = room >= WINDOW || is_dense && runs[0].to == 0 && step > 0;
     (count >= side || count > 2 && may_overrun).then_some(())?;
     let (first, side, draw) = (list.len(), side.min(count), Kind::Zipped.draw(len));
     list.extend(runs[..count].iter().map(|&run| Stroke { run, kind: Kind::Zipped, draw, indices: [0; _] }));

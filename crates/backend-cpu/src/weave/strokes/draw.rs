@@ -66,12 +66,17 @@ macro_rules! each {
     ($sheet:expr, $unrolled:expr, $at:ident => $body:expr) => {{
         let (Sheet { first: mut plane, rows, planes, .. }, unrolled) = (*$sheet, $unrolled);
         let left = rows.len % unrolled;
+        // With these hidden from it, the compiler keeps them in registers, rather than add up an address for each row.
+        let apart =
+            |step: isize| if unrolled > 2 { std::hint::black_box([2 * step, 3 * step]) } else { [2 * step, 3 * step] };
+        let ([src2, src3], [dst2, dst3]) = (apart(rows.src), apart(rows.dst));
+        let offsets = [(0, 0), (rows.src, rows.dst), (src2, dst2), (src3, dst3)];
         for _ in 0..planes.len {
             // Ending on an address keeps the compiler from unrolling further.
             let (mut group, end) = (plane, plane.along(rows, rows.len - left).dst);
             while rows.len >= unrolled {
                 for row in 0..unrolled {
-                    let $at = group.along(rows, row);
+                    let $at = group.offset(offsets[row].0, offsets[row].1);
                     $body;
                 }
                 group = group.along(rows, unrolled);
@@ -81,7 +86,7 @@ macro_rules! each {
             }
             for row in 0..unrolled - 1 {
                 if row < left {
-                    let $at = group.along(rows, row);
+                    let $at = group.offset(offsets[row].0, offsets[row].1);
                     $body;
                 }
             }

@@ -17,8 +17,9 @@ fn any_row_is_what_a_naive_copy_gives() {
         let longest = if is_stack { 1 } else { [2, 2, 12, 300 / width][rng.usize(..4)] };
 
         // Each input has rows of its own length, which run forward or backward.
+        let direction = [1, 1, -1][rng.usize(..3)];
         let step = |_| match is_stack {
-            true => width as isize,
+            true => width as isize * direction,
             false => ((longest + rng.usize(..8)) * width) as isize * (1 - 2 * rng.isize(0..2)),
         };
         let steps: Vec<_> = (0..if is_stack { 2 + case % 37 } else { 1 + case % 2 }).map(step).collect();

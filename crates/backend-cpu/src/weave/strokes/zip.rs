@@ -5,7 +5,7 @@ use fearless_simd::{u8x16, u8x32, u16x8, u32x4, u64x2};
 
 use super::draw::piece;
 use super::{Kind, Sheet, Stroke, Strokes};
-use crate::copy::nest::Place;
+use crate::copy::nest::{Axis, Place};
 use crate::machine::with_byte_shuffles;
 use crate::weave::WINDOW;
 
@@ -17,18 +17,23 @@ pub(super) unsafe fn draw<const N: usize, const SIDE: usize>(
 ) {
     let Kind::Zip(count) = list[0].kind else { return };
     let (list, Sheet { rows, block, .. }) = (&list[..count.into()], *sheet);
-    // The stores of the last rows might overrun the block.
+    // The stores of the last rows might overrun the block, and so must come last.
     let spare = if list[0].run.to + WINDOW <= strokes.bytes { 0 } else { (WINDOW - 1) / strokes.bytes };
-    let turned = if block.pace == 1 && rows.len >= 2 * SIDE + spare { rows.len - spare } else { 0 };
+    let is_backward = rows.src == -(N as isize) && spare == 0;
+    let turned =
+        if (rows.src == N as isize || is_backward) && rows.len >= 2 * SIDE + spare { rows.len - spare } else { 0 };
+    // Rows that run backward in the inputs are taken from the last.
+    let first = if is_backward { rows.len - 1 } else { 0 };
+    let (skipped, dst) = (rows.src * (block.rows.start + first) as isize, sheet.first.along(rows, first).dst);
+    let rows = if is_backward { Axis { src: -rows.src, dst: -rows.dst, ..rows } } else { rows };
     for plane in 0..sheet.planes.len {
-        let Place { src, dst } = sheet.first.along(sheet.planes, plane);
-        let mut columns = [src; SIDE];
-        for (column, Stroke { run, .. }) in columns.iter_mut().zip(list) {
+        let dst = dst.wrapping_offset(sheet.planes.dst * plane as isize);
+        let start = |Stroke { run, .. }: &Stroke| {
             let input = block.inputs[run.input];
-            *column = input.first.wrapping_offset(
-                run.from + rows.src * block.rows.start as isize + input.plane * (block.planes.start + plane) as isize,
-            );
-        }
+            input.first.wrapping_offset(run.from + skipped + input.plane * (block.planes.start + plane) as isize)
+        };
+        let mut columns = [start(&list[0]); SIDE];
+        columns.iter_mut().zip(list).skip(1).for_each(|(column, stroke)| *column = start(stroke));
         if turned > 0 {
             // SAFETY: each column has these rows. A surplus goes where later strokes do, or later rows of the block.
             with_byte_shuffles!(strokes.level.simd(), simd => unsafe { squares::<_, N, SIDE>(simd, columns, dst, rows.dst, turned) });

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use axten_backend_cpu::{VectorLevel, copy_by_plan, parallel};
 use axten_tensor_core::{CopyPlan, Result, SmallVec};
 
-use super::{CACHED, Method, STARTING, TINY};
+use super::{CACHED, Method, STARTING};
 use crate::pieces::{Pieces, Source, Span, span};
 
 /// Whether the pieces of an output of `bytes` are inputs too small for threads to share each.
@@ -28,8 +28,8 @@ pub(super) fn write(pieces: &Pieces<'_>, bytes: usize) -> Result<Method> {
         // SAFETY: nothing else reaches the output.
         return unsafe { pieces.write(&pieces.whole()) }.map(|()| Method::Apart);
     }
-    let is_plain = bytes <= TINY || pieces.inputs[0].is_contiguous();
-    let work = if is_plain { bytes + bytes / 2 } else { 4 * bytes + pieces.inputs.len() * STARTING };
+    let is_plain = pieces.inputs[0].is_contiguous();
+    let work = if is_plain { bytes + bytes / 2 } else { 4 * bytes + pieces.inputs.len() * STARTING / 2 };
     let (level, failure) = (VectorLevel::current(), OnceLock::new());
     parallel::for_each_range(pieces.extent(pieces.cuts[0].0), work, |range| {
         // SAFETY: each index of the axis is given out once.

@@ -94,6 +94,7 @@ impl<'a> Grid<'a> {
         Self { pieces, width, out, axes: SmallVec::new(), inputs: Vec::new(), strides: Vec::new(), columns: 1 }
     }
 
+    /// The pieces have one input, or one cut axis.
     pub fn set(&mut self) -> Result<()> {
         let (pieces @ Pieces { inputs, out, cuts, spans, .. }, width) = (self.pieces, self.width);
         let mut cuts = cuts.iter().peekable();
@@ -166,20 +167,21 @@ impl<'a> Grid<'a> {
 
     /// Makes one axis of neighbours that every tensor lays end to end. The last cut one keeps its own indices.
     pub fn merge(&mut self) {
-        let last_cut = self.last_cut();
+        let (pieces, last_cut) = (self.pieces, self.last_cut());
         let (axes, mut kept) = (&mut self.axes[..], 0);
         let is_forward =
             |span: &Span| span.times == 1 && (span.step == 1 || span.len == 1 || span.source == Source::Value);
         for next in 1..axes.len() {
             let (outer, inner) = (axes[kept], axes[next]);
             let follows = |outer: isize, own: isize| outer == own.wrapping_mul(inner.len as isize);
-            let merges = (outer.spans.is_empty() || next < last_cut && outer.spans.iter().all(is_forward))
-                && inner.spans.is_empty()
+            // An input with only one index on a cut axis has no stride there to match.
+            let is_single =
+                || !outer.spans.is_empty() && outer.scale == 1 && pieces.axis_of(pieces.inputs[0], outer.own).0 == 1;
+            let inputs_follow = |strides: &[isize]| follows(strides[outer.column], strides[inner.column]);
+            let merges = inner.spans.is_empty()
+                && (outer.spans.is_empty() || next < last_cut && outer.spans.iter().all(is_forward))
                 && follows(outer.dst, inner.dst)
-                && self
-                    .strides
-                    .chunks(self.columns)
-                    .all(|strides| follows(strides[outer.column], strides[inner.column]));
+                && (self.strides.chunks(self.columns).all(inputs_follow) || is_single());
             kept += usize::from(!merges);
             axes[kept] = match merges {
                 true => Axis {

@@ -33,16 +33,17 @@ const CACHE_LINE: usize = 64;
 /// An output up to this size stays in a core's own cache, with its inputs.
 const CACHED: usize = 256 << 10;
 
-/// A few pieces of so few bytes in all are written before their rows could be listed.
-const TINY: usize = 512;
-const FEW_PIECES: usize = 4;
+/// So few pieces, rows and bytes are written before a row could be listed.
+const FEW_PIECES: usize = 9;
+const FEW_ROWS: usize = 32;
+const FEW_BYTES: usize = 32 << 10;
 
 /// The engine can write a piece of this size past the cache, if its parts are this long.
 const HUGE_PIECE: usize = 16 << 20;
 const LONG_PART: usize = 4 << 10;
 
 /// What the engine takes to start on a piece.
-const STARTING: usize = 1500;
+const STARTING: usize = 3000;
 
 /// How an output was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,9 +61,10 @@ pub(super) enum Method {
 pub(super) fn write(pieces: &Pieces<'_>) -> Result<Method> {
     let bytes = pieces.out.numel() * pieces.out.element_size();
     let count = pieces.cuts.iter().map(|(_, spans)| spans.len()).product();
-    let is_trivial = count == 1 || count <= FEW_PIECES && bytes <= TINY;
+    let rows = |(axis, _): &(usize, _)| pieces.out.shape()[..*axis].iter().product::<usize>();
+    let is_few = count <= FEW_PIECES && bytes <= FEW_BYTES && pieces.cuts.last().map_or(1, rows) <= FEW_ROWS;
     // Only the axes of a row can choose among the inputs.
-    if is_trivial || pieces.inputs.len().min(pieces.cuts.len()) > 1 || apart::are_end_to_end(pieces, bytes) {
+    if count == 1 || is_few || pieces.inputs.len().min(pieces.cuts.len()) > 1 || apart::are_end_to_end(pieces, bytes) {
         return apart::write(pieces, bytes);
     }
     let grid = &mut Grid::new(pieces);
@@ -78,13 +80,13 @@ fn by_rows(grid: &mut Grid<'_>, shortest: Split, bytes: usize, count: usize) -> 
         return Ok(None);
     }
     // The engine moves the bytes, and comes back to the output for each piece's part of each row.
-    let moving = (shortest.rows * shortest.runs).clamp(bytes / 20, bytes / 4);
-    let apart = count * STARTING + moving + parts * if bytes <= CACHED { 4 } else { 24 };
-    let (split, from_tidy) = (shortest.cheapest(grid), bytes / 8);
+    let moving = (2 * shortest.rows * shortest.runs).clamp(bytes / 20, bytes / 3);
+    let apart = count * STARTING + moving + parts * if bytes <= CACHED { 6 } else { 24 };
+    let (split, from_tidy) = (shortest.cheapest(grid), STARTING + bytes / 6);
     // An input of which little is needed is not worth a copy.
-    let untidy = (split.cost() > from_tidy + STARTING).then(|| tidy::measure(grid)).flatten();
+    let untidy = (split.cost() > from_tidy).then(|| tidy::measure(grid)).flatten();
     let untidy = untidy.filter(|&(_, copied)| copied <= 2 * bytes);
-    let tidied = untidy.map_or(usize::MAX, |(inputs, copied)| inputs * STARTING + moving.min(copied / 4) + from_tidy);
+    let tidied = untidy.map_or(usize::MAX, |(inputs, copied)| inputs * STARTING + moving.min(copied / 3) + from_tidy);
     // SAFETY: each split is its grid's, and nothing else reaches the output.
     unsafe {
         match rows::write(grid, split, apart.min(tidied)) {

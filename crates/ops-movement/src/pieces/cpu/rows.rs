@@ -34,7 +34,8 @@ struct Walk {
     block: [Span; 2],
     /// The index in the inputs on each outer axis.
     from: SmallVec<usize, 8>,
-    strands: Vec<Strand>,
+    /// On the heap, a few would share a cache line with what the other threads read.
+    strands: SmallVec<Strand, 32>,
 }
 
 /// Writes all of the output, unless that would cost more than `most` cycles or the processor has no byte shuffles.
@@ -49,9 +50,10 @@ pub(super) unsafe fn write(grid: &Grid<'_>, split: Split, most: usize) -> Option
     let supplies: Vec<_> = grid.inputs.iter().map(supply).collect();
     let strokes = &Strokes::new(runs, &grid.pieces.value[..grid.width], &supplies, along.dst)?;
     let (cycles, weave) = (strokes.cycles(), &mut Weave::default());
-    // A weave passes over its rows in order, which is worth some instructions more.
-    let is_woven = split.by_weave < split.by_strokes.min(2 * split.rows * cycles)
-        && design(weave, grid, split, runs, 2 * cycles + 6);
+    // A few inputs can be woven in one pass, which is worth some instructions more.
+    let budget = 2 * cycles + if grid.inputs.len() <= 4 { 6 } else { 0 };
+    let is_woven =
+        split.by_weave < split.by_strokes.min(split.rows * cycles * 3 / 2) && design(weave, grid, split, runs, budget);
     if !is_woven && split.rows * cycles * split.wait > most {
         return None;
     }
@@ -66,8 +68,9 @@ pub(super) unsafe fn write(grid: &Grid<'_>, split: Split, most: usize) -> Option
     let (rows, grain) = (&*rows, if split.rows < MANY_ROWS { GRAIN } else { split.bytes });
     let work = bytes + WORK_PER_CYCLE * if is_woven { split.by_weave } else { split.rows * cycles };
     parallel::for_each_range(bytes.div_ceil(grain), work, move |grains| {
-        let (block, strands) = ([Span::unmoved(&(0..1)); 2], Vec::with_capacity(grid.inputs.len()));
-        let walk = &mut Walk { block, from: SmallVec::new(), strands };
+        let walk = &mut Walk { block: [Span::unmoved(&(0..1)); 2], from: SmallVec::new(), strands: SmallVec::new() };
+        walk.strands.reserve(grid.inputs.len());
+        walk.strands.extend(grid.inputs.iter().map(|input| Strand { first: input.first, plane: 0 }));
         walk.from.extend(rows.sizes.iter().map(|_| 0));
         // SAFETY: each grain is given out once.
         unsafe { rows.write(0, grains.start * grain..bytes.min(grains.end * grain), grid.out, false, walk) }
@@ -125,13 +128,13 @@ impl Rows<'_> {
         let axes = &grid.axes[..split.outer];
         let across = axes.get(split.loops[1]).unwrap_or(&Axis::ONCE);
         let (mut layout, mut offset, mut plane) = (usize::MAX, 0, 0);
-        strands.clear();
-        for input in if is_constant { &[] } else { &grid.inputs[..] } {
+        let strands = if is_constant { &mut [] } else { &mut strands[..] };
+        for (strand, input) in strands.iter_mut().zip(&grid.inputs) {
             if input.layout != layout {
                 offset = axes.iter().zip(&*from).map(|(axis, &from)| grid.stride(input, axis) * from as isize).sum();
                 (layout, plane) = (input.layout, grid.stride(input, across) * planes.step);
             }
-            strands.push(Strand { first: input.first.wrapping_offset(offset), plane });
+            *strand = Strand { first: input.first.wrapping_offset(offset), plane };
         }
         let out = Strand { first: out, plane: across.dst };
         // SAFETY: the spans stay within the inputs, whose gaps may be loaded if there is a weave.

@@ -18,27 +18,32 @@ const STROKE: usize = 50;
 const LOOP: usize = 6;
 
 /// Finding a weave: for any row, and for each byte of it.
-const WEAVING: usize = 1500;
-const WEAVING_BYTE: usize = 30;
+const WEAVING: usize = 2500;
+const WEAVING_BYTE: usize = 100;
 
 /// The bytes that plain vector moves write in a cycle.
 const BYTES_PER_CYCLE: usize = 24;
 
-/// The bytes that a shuffle stores, and the most that a stitch does, on average.
+/// The bytes of a row that one stroke's worth of shuffling or of zipping writes, and that a stitch does, on average.
 const SHUFFLED: usize = 12;
+const ZIPPED: usize = 8;
 const STITCHED: usize = 48;
 
 /// The bytes over which a block may be spread, so that its neighbours find its lines in a core's own cache.
 const SPREAD: usize = CACHED / 2;
 
-/// A loop of this length is as good as any longer one.
+/// Up to this size, lines that are met out of order are seldom far away.
+const NEAR: usize = 4 * CACHED;
+
+/// A loop of this length is as good as any longer one. A zip takes more rows at a time.
 const LONG_LOOP: usize = 16;
+const LONG_ZIP: usize = 64;
 
 /// A block of longer rows is either short or leaves the nearest cache.
 const LONG_ROW: usize = 1 << 10;
 
 /// Rows that are a multiple of this apart crowd a few sets of the nearest cache.
-const CROWDED: isize = 512;
+const CROWDED: usize = 512;
 
 /// A row is not made longer than this many runs, whose strokes would fill the nearest cache.
 const MOST_RUNS: usize = 512;
@@ -122,47 +127,60 @@ impl Split {
         best.map(|(_, axis)| axis)
     }
 
+    /// How many times as long a move takes because an outer loop comes back to the lines that it reads, which have left
+    /// the nearest cache by then.
+    fn scattering(self, grid: &Grid<'_>) -> usize {
+        let comes_back = |(nth, axis): (usize, &Axis<'_>)| {
+            nth != self.loops[0]
+                && nth + 1 != self.outer
+                && (1..CACHE_LINE).contains(&stride(grid, axis).unsigned_abs())
+        };
+        match self.is_thin() && grid.axes[..self.outer].iter().enumerate().any(comes_back) {
+            false => 1,
+            true if self.rows * self.bytes <= NEAR => 3,
+            true => 8,
+        }
+    }
+
+    fn is_thin(self) -> bool {
+        2 * self.bytes < self.runs * CACHE_LINE
+    }
+
     fn with_costs(mut self, grid: &Grid<'_>) -> Self {
         let (Self { outer, rows, bytes, runs, .. }, inputs) = (self, grid.inputs.len());
         let [(first, alongs), (second, acrosses)] = self.longest_loops(grid);
         self.loops = [first, second];
-        let [along, across] = self.block(grid);
+        let ([along, across], is_in_order) = (self.block(grid), first + 1 >= outer);
         let sheets = rows / (along.len * across.len);
         let (lines, blocks) = (sheets * alongs * across.len, sheets * alongs * acrosses);
         let loops = lines.min(sheets * acrosses * along.len);
 
-        // The first input stands for all. Its lines leave the nearest cache if an outer loop comes back to them.
-        let stride = |axis: &Axis<'_>| grid.stride(&grid.inputs[0], axis);
-        let comes_back = |(nth, axis): (usize, &Axis<'_>)| {
-            nth != first && nth + 1 != outer && (1..CACHE_LINE).contains(&stride(axis).unsigned_abs())
-        };
-        let is_thin = 2 * bytes < runs * CACHE_LINE;
-        let is_scattered = is_thin && grid.axes[..outer].iter().enumerate().any(comes_back);
-        let is_crowded =
-            bytes > LONG_ROW || [along.dst, stride(along)].iter().any(|&step| step != 0 && step % CROWDED == 0);
-        let scattered = if !is_scattered {
-            1
-        } else if rows * bytes <= CACHED {
-            3
-        } else {
-            8
-        };
-        self.wait = scattered.max(1 + usize::from(is_thin && is_crowded));
+        let (step, scattering) = (stride(grid, along).unsigned_abs(), self.scattering(grid));
+        let crowds = |step: usize| step != 0 && step.is_multiple_of(CROWDED);
+        let is_crowded = bytes > LONG_ROW || crowds(step) || crowds(along.dst.unsigned_abs());
+        self.wait = scattering.max(1 + usize::from(is_crowded && self.is_thin()));
 
         // How many bytes of an input lie around each one that is needed.
-        let spread = (stride(&grid.axes[grid.axes.len() - 1]).unsigned_abs() / grid.width).clamp(1, 16);
-        let strokes = if inputs == 1 { runs.min(1 + bytes * spread / SHUFFLED) } else { runs };
-        let row = (self.wait * strokes * 3 / 2).max(bytes / BYTES_PER_CYCLE);
+        let spread = (stride(grid, &grid.axes[grid.axes.len() - 1]).unsigned_abs() / grid.width).clamp(1, 16);
+        let is_zipped = is_in_order && along.len >= alongs * LONG_ZIP && runs > 2 && bytes.div_ceil(runs) == step;
+        let is_zipped = is_zipped && matches!(step, 1 | 2 | 4 | 8);
+        let strokes = runs.min(match inputs {
+            _ if is_zipped => (1 + bytes / ZIPPED).max(2),
+            1 => (1 + bytes * spread / SHUFFLED).max(if bytes.is_power_of_two() { 1 } else { 2 }),
+            _ => runs,
+        });
+        let disorder = if is_in_order || rows * bytes <= NEAR { 0 } else { bytes / BYTES_PER_CYCLE };
+        let row = (self.wait * strokes * 3 / 2).max(bytes / BYTES_PER_CYCLE) + disorder;
         self.by_strokes = runs * LISTING + blocks * (BLOCK + strokes * STROKE) + loops * strokes * LOOP + rows * row;
 
-        self.by_weave = usize::MAX;
-        if let Some(left) = self.left_by_weave(grid, along) {
+        self.by_weave = self.left_by_weave(grid, along).map_or(usize::MAX, |left| {
             // Each store takes a window for each input that it meets, and more if they are spread.
-            let windows = ((1 + 16 * runs / bytes).min(inputs) * spread).min(1 + 16 / grid.width);
-            let (stitches, sewing) = (1 + bytes / STITCHED, scattered * rows * bytes * (1 + windows) / 32);
+            let windows = if is_zipped { runs } else { (1 + 16 * runs / bytes).min(inputs) * spread };
+            let sewing = scattering * rows * bytes * (1 + windows.min(1 + 16 / grid.width)) / 32;
+            let stitches = 1 + bytes / STITCHED;
             let starting = blocks * (BLOCK + stitches * 2 * STROKE) + lines * stitches * 4 * LOOP;
-            self.by_weave = WEAVING + bytes * WEAVING_BYTE + starting + sewing + rows / along.len * left * row;
-        }
+            WEAVING + bytes * WEAVING_BYTE + starting + sewing + rows / along.len * left * row
+        });
         self
     }
 
@@ -179,4 +197,9 @@ impl Split {
         let left = along.spans.iter().filter(|span| span.source != Source::Value && !is_woven(span));
         suits.then(|| left.map(|span| span.len * span.times * along.scale).sum())
     }
+}
+
+/// For costs, the first input stands for all.
+fn stride(grid: &Grid<'_>, axis: &Axis<'_>) -> isize {
+    grid.stride(&grid.inputs[0], axis)
 }

@@ -34,7 +34,7 @@ fn each_method_is_taken() -> Result<()> {
         (1000, bytes([1001, 3])?, 1, Method::Strokes),
         (2, bytes([3001, 200])?, 1, Method::Strokes),
         (2, bytes([2, 1 << 20])?, 1, Method::Strokes),
-        (30, bytes([30_001, 1])?.flip([0])?, 1, Method::Tidied),
+        (30, bytes([90_003, 1])?.as_strided([30_001, 1], [3, 1], 0)?, 1, Method::Tidied),
         (3, bytes([100_001, 1])?, 2, Method::Buffered),
     ];
     for (count, x, step, method) in cases {
