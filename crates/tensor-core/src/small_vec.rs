@@ -30,7 +30,9 @@ impl<T, const N: usize> SmallVec<T, N> {
     #[inline(always)]
     pub fn try_from_fn<E>(len: usize, mut item: impl FnMut(usize) -> Result<T, E>) -> Result<Self, E> {
         if len > N {
-            let mut items = Vec::with_capacity(len);
+            let mut items = Vec::new();
+            // An `item` that fails must do so before a `len` that is too large does.
+            let _ = items.try_reserve_exact(len);
             for index in 0..len {
                 items.push(item(index)?);
             }
@@ -74,7 +76,7 @@ impl<T, const N: usize> SmallVec<T, N> {
     /// Makes room for `more` items, in at most one allocation.
     #[inline]
     pub fn reserve(&mut self, more: usize) {
-        if more > N.saturating_sub(self.len()) {
+        if !matches!(&self.0, Items::Inline(items) if more <= items.remaining_capacity()) {
             self.spill(more).reserve(more);
         }
     }

@@ -7,14 +7,14 @@ pub(super) use crate::prefetch::CACHE_LINE;
 use crate::prefetch::{AHEAD, prefetch_all};
 
 /// The width of a store. Narrower instruction sets take two.
-pub(super) const VECTOR: usize = 32;
+pub(crate) const VECTOR: usize = 32;
 
 /// The shortest stretch that [`copy`] takes.
 pub(super) const LONG: usize = 4 * VECTOR;
 
 /// Copies `N` bytes from `offset`, in as few instructions as the enclosing function's level allows.
 #[inline(always)]
-pub(super) unsafe fn piece<const N: usize>(at: Place, offset: usize) {
+pub(crate) unsafe fn piece<const N: usize>(at: Place, offset: usize) {
     // SAFETY: the caller names `N` bytes on each side.
     unsafe {
         let bytes = at.src.add(offset).cast::<MaybeUninit<[u8; N]>>().read();
@@ -71,7 +71,7 @@ pub(super) unsafe fn copy_asking<const ASKS: bool>(at: Place, len: usize) {
 
 /// Stops the compiler from reordering stores or turning a loop into `memcpy`, at no cost when it runs.
 #[inline(always)]
-fn keep_order() {
+pub(crate) fn keep_order() {
     std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
 }
 

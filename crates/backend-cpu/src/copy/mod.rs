@@ -13,7 +13,7 @@
 //! runs along other loops than its destination, far enough on both sides, goes by larger squares: `transpose`.
 
 mod kernel;
-mod line;
+pub(crate) mod line;
 mod moves;
 pub(crate) mod nest;
 mod network;

@@ -9,6 +9,7 @@ use std::ops::Range;
 use axten_tensor_core::{Dims, Layout, MapAxis, MapPlan, Operand, Result};
 
 use super::row::{Job, ONCE, Pointers, Rows, SIDES};
+use crate::CACHE_LINE;
 use crate::copy::nest::{Axis, Nest, Place};
 use crate::copy::tiles::even_size;
 use crate::{VectorLevel, copy, parallel};
@@ -36,8 +37,6 @@ const MANY_TILES: usize = 16;
 
 /// The bytes of an input that a tile keeps together, whatever the output's order.
 const SOURCE_LINE: usize = 256;
-
-const CACHE_LINE: usize = 64;
 
 /// Runs `job` over all of `out`.
 ///

@@ -5,9 +5,9 @@ use std::ptr::NonNull;
 use axten_tensor_core::{Buffer, Error, Result, ensure, error};
 use memmap2::MmapMut;
 
+use crate::CACHE_LINE;
 use crate::machine::MEMORY;
 
-const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Memory that starts on a cache line, or on a huge page if it is at least half of one.

@@ -1,8 +1,7 @@
 //! An output made of pieces, each of them one copy between two views, or one fill.
 //!
 //! An op cuts some axes of its output into [`Span`]s. A piece is one span from each cut axis, with all
-//! of every other axis. So the description stays small, and the pieces of any box of the output can be
-//! listed without looking at the rest.
+//! of every other axis. So the description stays small.
 
 #[cfg(feature = "cpu")]
 mod cpu;
@@ -33,7 +32,8 @@ pub(crate) struct Pieces<'a> {
 /// # Safety
 ///
 /// The spans of each cut axis cover it once, and read only indices that their input has there. On each
-/// other axis the inputs have the extent of `out`. At most one axis has spans of another input than the first.
+/// other axis the inputs have the extent of `out`. If there are several inputs, at most one axis is cut, and each of
+/// its spans is all of one input.
 pub(crate) unsafe fn assemble(
     inputs: &[TensorRef<'_>],
     out: WriteOnly<'_>,
@@ -67,7 +67,7 @@ pub(crate) unsafe fn assemble_from(
         return together.write();
     }
     // SAFETY: nothing else reaches `out`.
-    unsafe { pieces.write(&pieces.whole()) }
+    unsafe { pieces.write() }
 }
 
 /// Lets `write` see `out` under another shape, through a temporary if no strides can show it so.
@@ -120,38 +120,17 @@ impl<'a> Pieces<'a> {
         }
     }
 
-    /// The box of all the output.
-    fn whole(&self) -> Dims<Range<usize>> {
-        self.out.shape().iter().map(|&extent| 0..extent).collect()
-    }
-
-    /// Writes one box of the output, which is not empty.
+    /// Writes each piece with one copy or fill.
     ///
     /// # Safety
     ///
-    /// No other thread writes in that box meanwhile.
-    unsafe fn write(&self, ranges: &[Range<usize>]) -> Result<()> {
-        let whole = &mut ranges.iter().map(Span::unmoved).collect::<Dims<_>>();
-        // SAFETY: the caller's promise carries over.
-        unsafe { self.write_cut(&self.cuts, ranges, whole, Source::Input(0)) }
-    }
-
-    /// Writes the pieces that `cuts` make of `piece`, each with one copy or fill.
-    ///
-    /// # Safety
-    ///
-    /// The other cuts have made `piece`, and no other thread writes in it meanwhile.
-    unsafe fn write_cut(
-        &self,
-        cuts: &[(usize, Range<usize>)],
-        ranges: &[Range<usize>],
-        piece: &mut [Span],
-        source: Source,
-    ) -> Result<()> {
+    /// Nothing else reaches the output.
+    unsafe fn write(&self) -> Result<()> {
+        let whole = &mut self.out.shape().iter().map(|&extent| Span::unmoved(&(0..extent))).collect::<Dims<_>>();
         let (backend, width, out) = (self.out.device().backend(), self.out.element_size(), self.out.memory()?);
         let mut plan = CopyPlan::default();
         // SAFETY: the spans stay within both sides, which are on one device, and write no element twice.
-        self.for_each_piece(cuts, ranges, piece, source, &mut |piece, source| unsafe {
+        self.for_each_piece(&self.cuts, whole, Source::Input(0), &mut |piece, source| unsafe {
             match source {
                 _ if !self.plan(piece, source, &mut plan) => Ok(()),
                 Source::Input(position) => backend.copy(&plan, width, self.inputs[position].memory()?, out),
@@ -160,29 +139,29 @@ impl<'a> Pieces<'a> {
         })
     }
 
-    /// Visits the pieces that `cuts` make of `piece`, which covers `ranges` on their axes.
+    /// Visits the pieces that `cuts` make of `piece`, which has all of their axes.
     fn for_each_piece(
         &self,
         cuts: &[(usize, Range<usize>)],
-        ranges: &[Range<usize>],
         piece: &mut [Span],
         source: Source,
         visit: &mut dyn FnMut(&[Span], Source) -> Result<()>,
     ) -> Result<()> {
         // A constant is the same however the other axes are cut.
         let ([(axis, spans), inner @ ..], Source::Input(_)) = (cuts, source) else { return visit(piece, source) };
-        let range = &ranges[*axis];
-        let spans = span::near(&self.spans[spans.clone()], range);
+        let (spans, uncut) = (&self.spans[spans.clone()], piece[*axis]);
         // The widest goes first. It streams the output into the cache, where thin ones then find it.
         let widest = (0..spans.len()).rev().max_by_key(|&nth| spans[nth].len).unwrap_or(0);
-        for span in spans[widest..].iter().chain(&spans[..widest]) {
-            for part in span.within(range) {
-                piece[*axis] = part;
-                let source = if part.source == Source::Input(0) { source } else { part.source };
-                self.for_each_piece(inner, ranges, piece, source, visit)?;
-            }
+        for &span in spans[widest..].iter().chain(&spans[..widest]) {
+            piece[*axis] = span;
+            self.for_each_piece(
+                inner,
+                piece,
+                if span.source == Source::Input(0) { source } else { span.source },
+                visit,
+            )?;
         }
-        piece[*axis] = Span::unmoved(range);
+        piece[*axis] = uncut;
         Ok(())
     }
 

@@ -51,6 +51,18 @@ impl Span {
         (0..flat.times).map(move |time| flat.part(time..time + 1, 0..flat.len))
     }
 
+    /// Just those of its times that may have a part in `range`.
+    #[cfg(feature = "cpu")]
+    #[inline]
+    pub fn with_times_near(self, range: &Range<usize>) -> Self {
+        if self.times == 1 {
+            return self;
+        }
+        let [low, high] = [range.start, range.end].map(|at| at.saturating_sub(self.start));
+        let end = high.div_ceil(self.pitch).min(self.times);
+        self.part((low / self.pitch).min(end)..end, 0..self.len)
+    }
+
     /// The index after its last. It is not empty.
     fn end(self) -> usize {
         self.start + (self.times - 1) * self.pitch + self.len
@@ -96,6 +108,7 @@ impl Span {
 }
 
 /// Those of one cut's `spans` that may have a part in `range`.
+#[cfg(feature = "cpu")]
 pub(super) fn near<'a>(spans: &'a [Span], range: &Range<usize>) -> &'a [Span] {
     let first = spans.partition_point(|span| span.start <= range.start).saturating_sub(2);
     &spans[first..spans.partition_point(|span| span.start < range.end)]

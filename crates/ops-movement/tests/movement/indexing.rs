@@ -27,7 +27,8 @@ fn scrambled(rng: &mut Rng, x: &Tensor) -> Result<Tensor> {
 
 /// Whether the bytes between the elements of what [`scrambled`] made are still zeros.
 fn gaps_are_untouched(mut x: Tensor) -> Result<bool> {
-    x.view_mut()?.copy_from(Tensor::zeros([1; 0], x.dtype())?)?;
+    let zero = Tensor::zeros([1], x.dtype())?;
+    x.view_mut()?.copy_from(zero)?;
     let span = x.layout().span();
     Ok(x.as_strided([span.len()], [1], span.start)?.as_bytes()?.iter().all(|&byte| byte == 0))
 }

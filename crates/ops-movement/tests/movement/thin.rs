@@ -88,9 +88,12 @@ fn strides(rng: &mut Rng, shape: &[usize]) -> (Vec<isize>, usize, usize) {
     (strides, offset, len)
 }
 
-/// Random bytes with random strides.
+/// Random bytes with random strides, of which one at times stands still or makes windows that overlap.
 fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Tensor> {
-    let (strides, offset, len) = strides(rng, shape);
+    let (mut strides, offset, len) = strides(rng, shape);
+    if let Some(stride) = strides.get_mut(rng.usize(..6 * shape.len())).filter(|stride| **stride > 0) {
+        *stride = rng.isize(0..2);
+    }
     let mut bytes = vec![0; len * dtype.size()];
     rng.fill(&mut bytes);
     Tensor::from_bytes(&bytes, [len], dtype)?.as_strided(shape, &strides, offset)
@@ -103,13 +106,14 @@ fn indices(rng: &mut Rng, shape: &[usize], extent: usize) -> Result<(Tensor, Vec
     Ok((Tensor::from_vec(values, shape)?.to_dtype([DType::I32, DType::I64][rng.usize(..2)])?, positions))
 }
 
-fn cases(mut case: impl FnMut(&mut Rng, Tensor, usize) -> Result<()>) -> Result<()> {
+fn cases(mut case: impl FnMut(&mut Rng, Tensor, usize) -> Result<()> + Send) -> Result<()> {
     let rng = &mut Rng::with_seed(1);
+    let pools = [1, 2, 3, 8, 2].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     (0..120).try_for_each(|nth| {
         let dtype = WIDTHS[nth % WIDTHS.len()];
         let (shape, axis) = shape(rng, 100_000 / dtype.size());
         let x = random(rng, &shape, dtype)?;
-        case(rng, x, axis)
+        pools[nth % pools.len()].install(|| case(rng, x, axis))
     })
 }
 

@@ -1,18 +1,14 @@
 //! The loop for each kind and size of stroke. Each is a function of its own, so that all its addresses stay in registers.
 
-use std::mem::MaybeUninit;
-use std::sync::atomic::{Ordering, compiler_fence};
-
 use fearless_simd::prelude::*;
 use fearless_simd::u8x16;
 
 use super::{Kind, Sheet, Stroke, Strokes, zip};
+use crate::copy::line::{VECTOR, keep_order, piece};
 use crate::copy::nest::Place;
 use crate::copy::turn::half;
 use crate::machine::with_byte_shuffles;
 use crate::weave::{NONE, WINDOW};
-
-const VECTOR: usize = 32;
 
 /// So many moves hide the loop around them.
 const MOVES_IN_LOOP: usize = 4;
@@ -155,22 +151,6 @@ unsafe fn shuffle<const N: usize>(strokes: &Strokes<'_>, list: &[Stroke], sheet:
             }
         })
     });
-}
-
-/// Stops the compiler from reordering stores or turning a loop of them into a call, at no cost when it runs.
-#[inline(always)]
-fn keep_order() {
-    compiler_fence(Ordering::SeqCst);
-}
-
-/// Copies `N` bytes from `offset`.
-#[inline(always)]
-pub(super) unsafe fn piece<const N: usize>(at: Place, offset: usize) {
-    // SAFETY: the caller names `N` bytes on each side.
-    unsafe {
-        let bytes = at.src.add(offset).cast::<MaybeUninit<[u8; N]>>().read();
-        at.dst.add(offset).cast::<MaybeUninit<[u8; N]>>().write(bytes);
-    }
 }
 
 /// Copies `len` bytes, which are over two vectors, or fills them with a `constant` whose elements have `width`.

@@ -13,9 +13,9 @@ mod zip;
 use std::ops::Range;
 
 use super::{NONE, Strand, WINDOW};
-use crate::VectorLevel;
 use crate::copy::nest::{Axis, Place};
 use crate::machine::with_byte_shuffles;
+use crate::{CACHE_LINE, VectorLevel};
 
 /// The longest run that takes no loop.
 const SHORT: usize = 64;
@@ -31,8 +31,6 @@ const STRETCH: usize = 2 << 10;
 const NEAR_ROWS: usize = 128;
 const FAR_ROWS: usize = 512;
 const MANY_INPUTS: usize = 64;
-
-const CACHE_LINE: usize = 64;
 
 /// With fewer rows than this, a stroke's inner loop is over the planes if they are more.
 const SHORT_LOOP: usize = 12;
@@ -133,7 +131,8 @@ impl<'a> Strokes<'a> {
     ///
     /// # Panics
     ///
-    /// If there are no runs, if one names an input with no supply, or unless `constant` has 1, 2, 4, 8 or 16 bytes.
+    /// If there are no runs, or unless `constant` has 1, 2, 4, 8 or 16 bytes. It may if a run is empty, or names an input
+    /// with no supply.
     pub fn new(runs: &mut Vec<Run>, constant: &[u8], supplies: &'a [Supply], pitch: isize) -> Option<Self> {
         assert!(constant.len().is_power_of_two() && constant.len() <= WINDOW, "an element has {constant:?}");
         let level = VectorLevel::current();
@@ -238,12 +237,12 @@ impl<'a> Strokes<'a> {
             if turns {
                 (sheet.rows, sheet.planes) = (sheet.planes, sheet.rows);
             }
-            let rise = |axis: Axis| axis.src.max(0) as usize * (axis.len - 1);
+            let rise = (sheet.rows.forward_reach() + sheet.planes.forward_reach()) as usize;
             // SAFETY: these are the stroke's places, and a long load stays within its supply.
             unsafe {
                 if let Some(reach) = stroke.kind.reach(stroke.run.len)
                     && let Some(Supply { end, .. }) = self.supplies.get(stroke.run.input)
-                    && sheet.first.src.addr() + rise(sheet.rows) + rise(sheet.planes) + reach > *end
+                    && sheet.first.src.addr() + rise + reach > *end
                 {
                     self.draw_up_to(stroke, &sheet, end.saturating_sub(reach));
                 } else {

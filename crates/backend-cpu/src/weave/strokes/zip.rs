@@ -1,12 +1,13 @@
 //! Runs of one size that each go on in the next row, as when thin inputs are stacked. They are turned in registers.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u8x32, u16x8, u32x4, u64x2};
+use fearless_simd::u8x32;
 
-use super::draw::piece;
 use super::{Kind, Sheet, Stroke, Strokes};
+use crate::copy::line::piece;
 use crate::copy::nest::{Axis, Place};
 use crate::machine::with_byte_shuffles;
+use crate::transposed;
 use crate::weave::WINDOW;
 
 /// A [`Draw`](super::draw::Draw) for `SIDE` runs of `N` bytes, which fill a window. With fewer, the stores overrun.
@@ -63,13 +64,7 @@ unsafe fn squares<S: Simd, const N: usize, const SIDE: usize>(
             // SAFETY: these are the run's bytes in the rows of two squares.
             *vector = u8x32::load_array(simd, unsafe { column.add(row * N).cast::<[u8; 2 * WINDOW]>().read() });
         }
-        // Each round rotates the bits of an element's position by one.
-        for _ in 0..SIDE.ilog2() {
-            let old = vectors;
-            for pair in 0..SIDE / 2 {
-                [vectors[2 * pair], vectors[2 * pair + 1]] = interleave::<S, N>(old[pair], old[pair + SIDE / 2]);
-            }
-        }
+        let vectors = transposed(vectors);
         let mut to = out.wrapping_offset(row as isize * pitch);
         for side in 0..2 {
             for vector in &vectors {
@@ -84,45 +79,5 @@ unsafe fn squares<S: Simd, const N: usize, const SIDE: usize>(
         }
         // The last squares are moved back to end where the rows do.
         row = last.min(row + 2 * SIDE);
-    }
-}
-
-/// Interleaves elements of `N` bytes within each half.
-#[inline(always)]
-fn interleave<S: Simd, const N: usize>(a: u8x32<S>, b: u8x32<S>) -> [u8x32<S>; 2] {
-    #[cfg(target_arch = "x86_64")]
-    if a.simd.level().as_avx2().is_some() {
-        use std::arch::x86_64::*;
-        use std::mem::transmute;
-        // SAFETY: the level has AVX2, and its vectors are any 32 bytes.
-        unsafe {
-            let [x, y] = transmute::<[[u8; 32]; 2], [__m256i; 2]>([a.into(), b.into()]);
-            let [low, high] = transmute::<[__m256i; 2], [[u8; 32]; 2]>(match N {
-                1 => [_mm256_unpacklo_epi8(x, y), _mm256_unpackhi_epi8(x, y)],
-                2 => [_mm256_unpacklo_epi16(x, y), _mm256_unpackhi_epi16(x, y)],
-                4 => [_mm256_unpacklo_epi32(x, y), _mm256_unpackhi_epi32(x, y)],
-                _ => [_mm256_unpacklo_epi64(x, y), _mm256_unpackhi_epi64(x, y)],
-            });
-            return [u8x32::load_array(a.simd, low), u8x32::load_array(a.simd, high)];
-        }
-    }
-    let ((a_low, a_high), (b_low, b_high)) = (a.split(), b.split());
-    let (low, high) = (interleave_half::<S, N>(a_low, b_low), interleave_half::<S, N>(a_high, b_high));
-    [low.0.combine(high.0), low.1.combine(high.1)]
-}
-
-#[inline(always)]
-fn interleave_half<S: Simd, const N: usize>(a: u8x16<S>, b: u8x16<S>) -> (u8x16<S>, u8x16<S>) {
-    macro_rules! as_elements {
-        ($vector:ident) => {{
-            let (low, high) = a.bitcast::<$vector<S>>().interleave(b.bitcast::<$vector<S>>());
-            (low.bitcast(), high.bitcast())
-        }};
-    }
-    match N {
-        1 => a.interleave(b),
-        2 => as_elements!(u16x8),
-        4 => as_elements!(u32x4),
-        _ => as_elements!(u64x2),
     }
 }

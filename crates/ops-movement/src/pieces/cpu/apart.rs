@@ -26,7 +26,7 @@ pub(super) fn are_end_to_end(pieces: &Pieces<'_>, bytes: usize) -> bool {
 pub(super) fn write(pieces: &Pieces<'_>, bytes: usize) -> Result<Method> {
     if !are_small_inputs(pieces, bytes) {
         // SAFETY: nothing else reaches the output.
-        return unsafe { pieces.write(&pieces.whole()) }.map(|()| Method::Apart);
+        return unsafe { pieces.write() }.map(|()| Method::Apart);
     }
     let is_plain = pieces.inputs[0].is_contiguous();
     let work = if is_plain { bytes + bytes / 2 } else { 4 * bytes + pieces.inputs.len() * STARTING / 2 };

@@ -34,13 +34,9 @@ impl Axis<'_> {
             return visit(Span::unmoved(&indices));
         }
         let (is_whole, scale) = (indices.len() == self.len, self.scale);
-        let near = if is_whole {
-            self.spans
-        } else {
-            span::near(self.spans, &(indices.start / scale..indices.end.div_ceil(scale)))
-        };
-        for span in near {
-            for whole in span.stretches() {
+        let own = &if is_whole { 0..usize::MAX } else { indices.start / scale..indices.end.div_ceil(scale) };
+        for span in if is_whole { self.spans } else { span::near(self.spans, own) } {
+            for whole in span.with_times_near(own).stretches() {
                 let (start, step) = (indices.start.max(whole.start * scale), if scale > 1 { 1 } else { whole.step });
                 if let Some(len @ 1..) = indices.end.min((whole.start + whole.len) * scale).checked_sub(start) {
                     let from = (whole.from * scale).wrapping_add_signed((start - whole.start * scale) as isize * step);

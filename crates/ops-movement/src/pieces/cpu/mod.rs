@@ -1,6 +1,6 @@
 //! Pieces on the CPU. The copy engine takes one at a time, so each would cost a plan, and each thin one a pass over
 //! the memory. Where it is cheaper, the output is instead seen as rows that are all put together alike, and is written
-//! once, in order.
+//! once.
 //!
 //! | file | job |
 //! | --- | --- |
@@ -22,13 +22,12 @@ mod split;
 mod tests;
 mod tidy;
 
+use axten_backend_cpu::CACHE_LINE;
 use axten_tensor_core::{Result, Tensor};
 use grid::{Axis, Grid};
-use split::Split;
+use split::{LISTING, Split};
 
-use super::Pieces;
-
-const CACHE_LINE: usize = 64;
+use super::{Pieces, Source};
 
 /// An output up to this size stays in a core's own cache, with its inputs.
 const CACHED: usize = 256 << 10;
@@ -46,7 +45,7 @@ const LONG_PART: usize = 4 << 10;
 const STARTING: usize = 3000;
 
 /// How an output was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     Apart,
     Strokes,
@@ -63,8 +62,7 @@ pub(super) fn write(pieces: &Pieces<'_>) -> Result<Method> {
     let count = pieces.cuts.iter().map(|(_, spans)| spans.len()).product();
     let rows = |(axis, _): &(usize, _)| pieces.out.shape()[..*axis].iter().product::<usize>();
     let is_few = count <= FEW_PIECES && bytes <= FEW_BYTES && pieces.cuts.last().map_or(1, rows) <= FEW_ROWS;
-    // Only the axes of a row can choose among the inputs.
-    if count == 1 || is_few || pieces.inputs.len().min(pieces.cuts.len()) > 1 || apart::are_end_to_end(pieces, bytes) {
+    if count == 1 || is_few || apart::are_end_to_end(pieces, bytes) {
         return apart::write(pieces, bytes);
     }
     let grid = &mut Grid::new(pieces);
@@ -86,7 +84,12 @@ fn by_rows(grid: &mut Grid<'_>, shortest: Split, bytes: usize, count: usize) -> 
     // An input of which little is needed is not worth a copy.
     let untidy = (split.cost() > from_tidy).then(|| tidy::measure(grid)).flatten();
     let untidy = untidy.filter(|&(_, copied)| copied <= 2 * bytes);
-    let tidied = untidy.map_or(usize::MAX, |(inputs, copied)| inputs * STARTING + moving.min(copied / 3) + from_tidy);
+    let tidied = untidy.map_or(usize::MAX, |(inputs, copied)| {
+        // A span that stands still or runs backward is as many runs in a copy too.
+        let left = grid.axes[shortest.outer].spans.iter().filter(|span| span.step != 1 && span.source != Source::Value);
+        let listing = left.map(|span| span.len * span.times).sum::<usize>() * LISTING;
+        inputs * STARTING + moving.min(copied / 3) + from_tidy + listing
+    });
     // SAFETY: each split is its grid's, and nothing else reaches the output.
     unsafe {
         match rows::write(grid, split, apart.min(tidied)) {
@@ -111,7 +114,7 @@ fn into_scattered(grid: &Grid<'_>, bytes: usize) -> Result<Method> {
         let whole = Tensor::build(out.shape(), out.dtype(), out.device(), |out| {
             write(&Pieces { inputs, new_axis, out: &out, value, cuts: cuts.clone(), spans: spans.clone() }).map(drop)
         })?;
-        Pieces::new(&[&whole.view()], out).write(&pieces.whole())?;
+        Pieces::new(&[&whole.view()], out).write()?;
     }
     Ok(Method::Buffered)
 }

@@ -10,7 +10,7 @@ use super::{CACHE_LINE, CACHED, runs};
 use crate::pieces::{Source, Span};
 
 /// Listing a run and finding its stroke, while other threads would wait.
-const LISTING: usize = 50;
+pub(super) const LISTING: usize = 50;
 
 /// Starting a block, a stroke in it, and one of that stroke's loops.
 const BLOCK: usize = 150;
@@ -199,7 +199,7 @@ impl Split {
     }
 }
 
-/// For costs, the first input stands for all.
+/// For costs, the first input that has elements stands for all.
 fn stride(grid: &Grid<'_>, axis: &Axis<'_>) -> isize {
-    grid.stride(&grid.inputs[0], axis)
+    grid.stride(grid.inputs.iter().find(|input| !input.first.is_null()).unwrap_or(&grid.inputs[0]), axis)
 }
