@@ -189,7 +189,9 @@ impl Transpose<'_> {
         }
         let mut size = self.columns.fitting(axis.len, most);
         if index == 0 {
-            size = dealt_size(axis.len, size, VECTOR.div_ceil(axis.src as usize).max(2), work);
+            // The far caches need longer rows.
+            let least = if self.task.is_far() { 8 * CACHE_LINE } else { VECTOR };
+            size = dealt_size(axis.len, size, least.div_ceil(axis.src as usize).max(2), work);
         }
         self.columns.add(index, size);
         self.sizes[index] = size;

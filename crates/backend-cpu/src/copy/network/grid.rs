@@ -104,6 +104,7 @@ impl<'a> Grid<'a> {
                 let reads_on = step.src.unsigned_abs() < CACHE_LINE;
                 let writes_on = step.dst.unsigned_abs() < CACHE_LINE || self.continued == Some(nth);
                 let weight = match place {
+                    _ if self.cells(nth) < LONG_LOOP / 2 => 1,
                     0 => 1 + 2 * usize::from(reads_on) + usize::from(writes_on),
                     _ => 1 + 4 * usize::from(reads_on || writes_on),
                 };
