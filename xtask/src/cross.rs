@@ -23,8 +23,14 @@ const DEBIAN_PACKAGES: [&str; 3] = ["qemu-user", "gcc-aarch64-linux-gnu", "libc6
 const SYSROOT: &str = "/usr/aarch64-linux-gnu";
 
 /// The crates that have code for one architecture, or whose tests go through such code.
-const EMULATED: [&str; 5] =
-    ["axten-backend-cpu", "axten-ops-tile", "axten-ops-reduce", "axten-ops-movement", "axten-conformance"];
+const EMULATED: [&str; 6] = [
+    "axten-backend-cpu",
+    "axten-ops-math",
+    "axten-ops-tile",
+    "axten-ops-reduce",
+    "axten-ops-movement",
+    "axten-conformance",
+];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Step {

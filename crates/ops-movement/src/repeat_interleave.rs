@@ -60,10 +60,17 @@ mod by_indices {
     use crate::index::cpu::{spread, spread_positions};
     use crate::pieces::write_as;
 
+    /// With fewer counts than this, or with more repeats on average, copies are as quick.
+    const FEW: usize = 8;
+
     #[kernel(op = repeat_interleave, backend = "cpu")]
     fn on_cpu(x: &TensorRef<'_>, repeats: Counts<'_>, axis: i64, out: Output<'_>) -> Result<()> {
         let bytes = out.meta().numel()?.known()?.saturating_mul(x.element_size());
-        let most_copies = (bytes / LEAST_COPY).max(1);
+        // Many short repeats of a narrow element in each of many rows: a lookup moves whole columns of those at once.
+        let is_last = x.shape()[shape::axis(axis, x.rank())? + 1..].iter().all(|&len| len == 1);
+        let is_short = x.element_size() <= size_of::<u32>() && bytes / x.element_size() / FEW <= x.numel();
+        let is_thin = is_last && is_short && (FEW..x.numel()).contains(&repeats.len());
+        let most_copies = if is_thin { 1 } else { (bytes / LEAST_COPY).max(1) };
         if is_worth_compacting(x, repeats, bytes) {
             return choose(most_copies, &x.copy()?.view(), repeats, axis, out);
         }
