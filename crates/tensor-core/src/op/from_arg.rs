@@ -1,6 +1,6 @@
 //! How shape rules and kernels receive their arguments.
 
-use super::{Arg, Counts, ParamKind};
+use super::{Arg, ParamKind};
 use crate::{DType, Device, Meta, Result, Scalar, TensorRef, Value, ValueMeta, error};
 
 /// A type that a kernel can take for an input or an attribute. Accessors implement it too.
@@ -14,7 +14,7 @@ pub trait FromArg<'a>: Sized {
     /// Whether it may be absent.
     const OPTIONAL: bool = false;
 
-    /// Converts the argument, or refuses one of another kind. A kernel takes it once the rule has accepted it.
+    /// Checks and converts the argument.
     fn from_arg(arg: &Arg<'a>) -> Result<Self>;
 }
 
@@ -82,36 +82,12 @@ attributes! {
     f64: F64 { Arg::Scalar(value @ (Scalar::Float(_) | Scalar::Int(_) | Scalar::UInt(_))) => value.cast() }
     Scalar: Scalar { Arg::Scalar(value) => value }
     &'a [i64]: Ints { Arg::Ints(values) => values }
+    super::Counts<'a>: Counts {
+        Arg::Ints(values) => super::Counts::checked(values)?,
+        Arg::PartialCounts(values) => super::Counts::partial(values),
+    }
     &'a str: Text { Arg::Text(text) => text }
     DType: DType { Arg::DType(dtype) => dtype, Arg::Text(name) => name.parse()? }
-}
-
-/// The rule has checked them by the time that a kernel takes them, and there may be millions.
-impl<'a> FromArg<'a> for Counts<'a> {
-    const KIND: ParamKind = ParamKind::Counts;
-
-    #[inline]
-    fn from_arg(arg: &Arg<'a>) -> Result<Self> {
-        match *arg {
-            Arg::Ints(values) | Arg::PartialCounts(values) => Ok(Self::partial(values)),
-            _ => Err(arg.unexpected(ParamKind::Counts)),
-        }
-    }
-}
-
-impl<'a> RuleParam<'a> for Counts<'a> {
-    const KIND: ParamKind = ParamKind::Counts;
-    type Held = Self;
-
-    #[inline]
-    fn hold(arg: &Arg<'a>) -> Result<Self> {
-        if let Arg::Ints(values) = *arg { Self::checked(values) } else { Self::from_arg(arg) }
-    }
-
-    #[inline]
-    fn lend(held: &Self) -> Self {
-        *held
-    }
 }
 
 impl<'a> RuleParam<'a> for &'a Device {

@@ -45,7 +45,7 @@ impl<'a> RuleParam<'a> for HostRead<'a> {
 #[derive(Clone, Copy)]
 pub struct Counts<'a> {
     values: &'a [i64],
-    /// Their sum, if checking them found it. A long list is then read only once.
+    /// Their sum, if checking them found it.
     sum: Option<usize>,
 }
 
@@ -99,7 +99,7 @@ impl<'a> Counts<'a> {
         self.sum.map_or_else(|| self.iter().try_fold(Extent::from(0), Extent::plus), |sum| Ok(sum.into()))
     }
 
-    /// The counts as numbers, in which a negative one is unknown.
+    /// The counts as numbers, with -1 for unknown.
     #[inline]
     pub fn as_slice(self) -> &'a [i64] {
         self.values
