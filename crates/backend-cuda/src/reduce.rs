@@ -220,7 +220,8 @@ impl Shape {
         shape
     }
 
-    /// Sets the lanes and the parts. Joining them costs, so there are no more than keep a device busy and its loads together.
+    /// Sets the lanes and the parts. Joining them costs, so there are no more than keep a device busy and its loads
+    /// together.
     fn share(&mut self) {
         const WARP: usize = 32;
         let useful = self.terms.div_ceil(self.batch.depth).next_power_of_two();

@@ -36,8 +36,8 @@ impl Timer {
         Ok(Self { floor: Runner::build(workspace, "time-floor")?, axten: Runner::build(workspace, "time-axten")? })
     }
 
-    /// Gives axten `seconds` for `case`, beside the floor of the cache lines that it must touch. That is timed right before, so that both
-    /// meet the machine in the same state.
+    /// Gives axten `seconds` for `case`, beside the floor of the cache lines that it must touch. That is timed right
+    /// before, so that both meet the machine in the same state.
     pub fn time(&mut self, case: &Case, seconds: f64) -> Result<Timing> {
         let floor = self.floor.measure(case, seconds.min(MAX_FLOOR_SECONDS))?;
         Ok(Timing { case: case.clone(), axten: self.axten.measure(case, seconds)?, floor })

@@ -184,7 +184,8 @@ unsafe fn store<A: Element, B: Element>(dst: *mut __m256i, singles: Singles) {
 #[target_feature(enable = "avx2")]
 fn narrow<A: Element, B: Element>(singles: __m256) -> __m256i {
     let (bits, is_number) = (_mm256_castps_si256(singles), _mm256_cmp_ps::<_CMP_ORD_Q>(singles, singles));
-    // Converting gives the least `i32` for NaN and for all that is out of range. The minimum of a NaN is its second operand.
+    // Converting gives the least `i32` for NaN and for all that is out of range. The minimum of a NaN is its second
+    // operand.
     let below = |high: f32, singles| _mm256_cvttps_epi32(_mm256_min_ps(_mm256_set1_ps(high), singles));
     match B::DTYPE {
         DType::U8 | DType::U16 => below(65535.0, singles),

@@ -66,12 +66,13 @@ pub(super) struct Wiring {
     collect_exact: [u8; WINDOW],
     /// The highest source address of a cell whose loads all end within the source.
     last_roomy: usize,
-    /// Whether the copy is beyond the cores' own caches. Within them, asking ahead would only take lines from another core.
+    /// Whether the copy is beyond the cores' own caches. Within them, asking ahead would only take lines from another
+    /// core.
     is_far: bool,
 }
 
-/// The offsets in the source and in the destination of each step of `factors`, and a bit for each that is there. `room` gives the places
-/// that a factor of some length takes.
+/// The offsets in the source and in the destination of each step of `factors`, and a bit for each that is there. `room`
+/// gives the places that a factor of some length takes.
 fn offsets(factors: impl Iterator<Item = Axis>, room: fn(usize) -> usize) -> ([(isize, isize); WINDOW], usize) {
     let (mut offsets, mut known, mut present) = ([(0, 0); WINDOW], 1, 1usize);
     for Axis { len, src, dst } in factors {

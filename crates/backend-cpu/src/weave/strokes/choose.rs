@@ -15,7 +15,8 @@ pub(super) fn join(runs: &mut Vec<Run>) {
     });
 }
 
-/// Adds the strokes for `runs`, which may store up to `bytes` into the row. If the output `is_dense`, the next row starts there.
+/// Adds the strokes for `runs`, which may store up to `bytes` into the row. If the output `is_dense`, the next row
+/// starts there.
 pub(super) fn strokes(mut runs: &[Run], supplies: &[Supply], bytes: usize, is_dense: bool, list: &mut Vec<Stroke>) {
     while let [run, ..] = *runs {
         let room = bytes - run.to;

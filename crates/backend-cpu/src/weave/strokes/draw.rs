@@ -1,4 +1,5 @@
-//! The loop for each kind and size of stroke. Each is a function of its own, so that all its addresses stay in registers.
+//! The loop for each kind and size of stroke. Each is a function of its own, so that all its addresses stay in
+//! registers.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u8x16;

@@ -131,8 +131,8 @@ impl<'a> Strokes<'a> {
     ///
     /// # Panics
     ///
-    /// If there are no runs, or unless `constant` has 1, 2, 4, 8 or 16 bytes. It may if a run is empty, or names an input
-    /// with no supply.
+    /// If there are no runs, or unless `constant` has 1, 2, 4, 8 or 16 bytes. It may if a run is empty, or names an
+    /// input with no supply.
     pub fn new(runs: &mut Vec<Run>, constant: &[u8], supplies: &'a [Supply], pitch: isize) -> Option<Self> {
         assert!(constant.len().is_power_of_two() && constant.len() <= WINDOW, "an element has {constant:?}");
         let level = VectorLevel::current();
