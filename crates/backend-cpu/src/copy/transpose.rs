@@ -227,7 +227,8 @@ impl Transpose<'_> {
         let (first, inner) = (usize::from(self.columns.loops[0]), self.longest_of_columns());
         for_each_tile::<SCRATCH>(self.loops, self.sizes, self.origin, self.work(), |at, tile, buffer| {
             let (rows, columns) = (&rows[..self.rows.within(tile)], &columns[..self.columns.within(tile)]);
-            let (source, lines) = (Source { run, rows, is_roomy: at.src.addr() <= last_roomy }, tile[first]);
+            let (is_roomy, is_in_memory) = (at.src.addr() <= last_roomy, self.route == Route::Streamed);
+            let (source, lines) = (Source { run, rows, is_roomy, is_in_memory }, tile[first]);
             // SAFETY: this is one tile of the task, and no other shares a byte of its destination.
             unsafe {
                 if self.route != Route::Direct || !turn::has_squares(run, rows.len(), lines) {

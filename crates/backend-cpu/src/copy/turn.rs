@@ -53,6 +53,8 @@ pub(super) struct Source<'a> {
     pub rows: &'a [isize],
     /// Whether a vector may be loaded from any run.
     pub is_roomy: bool,
+    /// Whether the rows come from memory, which is slow enough to be worth asking for at any price.
+    pub is_in_memory: bool,
 }
 
 /// Writes run `c` of each row `r` to place `r` of the line at `at.dst + c * columns.dst`.
@@ -139,7 +141,7 @@ unsafe fn in_registers<S: Simd, const N: usize>(simd: S, source: Source<'_>, at:
     let is_crowded =
         2 * N > WAYS && rows[1] % (SET_PITCH * WAYS / N) as isize == 0 && (line::LONG..=STAGED_ROW).contains(&bytes);
     // Where fewer are crowded, those that were asked for would evict those in use.
-    let asks = is_crowded || rows[1] % CROWDED != 0;
+    let asks = is_crowded || source.is_in_memory || rows[1] % CROWDED != 0;
     let mut staged = MaybeUninit::<[[u8; STAGED_ROW]; VECTOR]>::uninit();
     let staged = staged.as_mut_ptr().cast::<u8>();
     for first in (0..rows.len()).step_by(2 * N).map(|first| first.min(last)) {
